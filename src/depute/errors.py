@@ -1,0 +1,17 @@
+"""What depute raises. Each is also the built-in type that LiteRT raises in its place."""
+
+
+class ModelError(ValueError):
+    """The file is missing, damaged or not a model."""
+
+
+class PrepareError(RuntimeError, ValueError):
+    """The model was read but cannot run: an operator is unsupported or its operands don't fit."""
+
+
+class DelegateError(RuntimeError):
+    """A delegate failed, and `strict=True` forbade falling back."""
+
+
+class DelegateWarning(RuntimeWarning):
+    """A delegate failed and was dropped. Others took over its work."""

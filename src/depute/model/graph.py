@@ -1,0 +1,163 @@
+"""The immutable graph. Tensors and nodes compare by identity."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from depute.model.schema import OPAQUE_TYPES, dtype_of
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Blockwise quantization, whose scales and zero points are other tensors of the subgraph."""
+
+    scales: int
+    zero_points: int
+    size: int
+    axes: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = (stored - zero_point) * scale, for the whole tensor or for each index along `axis`."""
+
+    scales: np.ndarray
+    zero_points: np.ndarray
+    axis: int = 0
+    blocks: Blocks | None = None
+
+    @property
+    def per_tensor(self) -> bool:
+        return len(self.scales) == 1
+
+    @property
+    def scale(self) -> float:
+        return float(self.scales[0])
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.zero_points[0])
+
+
+@dataclass(frozen=True, eq=False)
+class SparseLevel:
+    """One level of a sparse tensor: dense with a size, or compressed rows."""
+
+    size: int = 0
+    segments: np.ndarray | None = None
+    indices: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sparsity:
+    traversal_order: tuple[int, ...]
+    block_map: tuple[int, ...]
+    levels: tuple[SparseLevel, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    index: int
+    name: str
+    shape: Shape
+    type: str
+    quantization: Quantization | None = None
+    # A constant's value. It is flat when the tensor is sparse, and bytes when its type is opaque.
+    data: np.ndarray | None = field(default=None, repr=False)
+    shape_signature: Shape | None = None
+    is_variable: bool = False
+    sparsity: Sparsity | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return dtype_of(self.type)
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.type in OPAQUE_TYPES
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    subgraph: int
+    index: int
+    op: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    # The positions, in the file's list of inputs, of the optional ones that were left out.
+    omitted: tuple[int, ...] = ()
+    # Set for a custom operator, and only for one.
+    custom_options: bytes | None = None
+    intermediates: tuple[Tensor, ...] = ()
+    version: int = 1
+
+    @property
+    def kind(self) -> str:
+        """The key to look the operator up by: a custom operator may bear a builtin's name."""
+        return self.op if self.custom_options is None else f"CUSTOM:{self.op}"
+
+    @property
+    def operands(self) -> list[Tensor | None]:
+        """The inputs at the positions that the schema gives them, with None for an omitted one."""
+        present, omitted = iter(self.inputs), set(self.omitted)
+        count = len(self.inputs) + len(omitted)
+        return [None if position in omitted else next(present) for position in range(count)]
+
+    def operand(self, position: int) -> Tensor | None:
+        operands = self.operands
+        return operands[position] if position < len(operands) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    tensors: tuple[Tensor, ...]
+    nodes: tuple[Node, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    name: str = ""
+
+    @classmethod
+    def around(
+        cls, nodes: Iterable[Node], inputs: Iterable[Tensor], outputs: Iterable[Tensor]
+    ) -> "Subgraph":
+        """The subgraph that holds just these nodes, such as a partition's."""
+        nodes, inputs, outputs = tuple(nodes), tuple(inputs), tuple(outputs)
+        used = (t for node in nodes for t in (*node.inputs, *node.outputs, *node.intermediates))
+        return cls(tuple(dict.fromkeys([*inputs, *used, *outputs])), nodes, inputs, outputs)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A named way into a subgraph. Its inputs and outputs map names to tensor indices."""
+
+    key: str
+    subgraph: int
+    inputs: Mapping[str, int]
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    subgraphs: tuple[Subgraph, ...]
+    signatures: tuple[Signature, ...] = ()
+    description: str = ""
+    metadata: Mapping[str, memoryview] = field(default_factory=dict, repr=False)
+    # The whole file, since a ZIP of labels may follow the graph.
+    content: memoryview = field(default=memoryview(b""), repr=False)
+
+    def nodes(self) -> Iterator[Node]:
+        return (node for subgraph in self.subgraphs for node in subgraph.nodes)
