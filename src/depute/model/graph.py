@@ -111,6 +111,11 @@ class Node:
         return self.op if self.custom_options is None else f"CUSTOM:{self.op}"
 
     @property
+    def label(self) -> str:
+        where = f"subgraph {self.subgraph}, " if self.subgraph else ""
+        return f"{where}node {self.index} ({self.op})"
+
+    @property
     def operands(self) -> list[Tensor | None]:
         """The inputs at the positions that the schema gives them, with None for an omitted one."""
         present, omitted = iter(self.inputs), set(self.omitted)

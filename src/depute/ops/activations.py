@@ -1,0 +1,81 @@
+"""Elementwise functions of one input, and softmax."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from depute.model import Node, Shape, Tensor
+from depute.ops.checks import require, require_real
+from depute.ops.quantized import (
+    BOUNDS,
+    centred,
+    dequantize,
+    finish,
+    is_quantized,
+    quantize,
+    rescale,
+    scale_of,
+    stored_range,
+    zero_of,
+)
+from depute.ops.registry import operator
+
+FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "ABS": np.abs,
+    "EXP": np.exp,
+    "HARD_SWISH": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    "LOG": np.log,
+    "LOGISTIC": lambda x: 1 / (1 + np.exp(-x)),
+    "NEG": np.negative,
+    "RSQRT": lambda x: 1 / np.sqrt(x),
+    "SQRT": np.sqrt,
+    "SQUARE": np.square,
+    "TANH": np.tanh,
+}
+CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
+
+
+def _shape(node: Node, x: Tensor) -> Shape:
+    require_real(x, node.outputs[0])
+    return x.shape
+
+
+def _ratio(node: Node, factor: float = 1.0) -> float:
+    return float(np.float32(scale_of(node.inputs[0])) * factor / scale_of(node.outputs[0]))
+
+
+@operator(*FUNCTIONS, shape=_shape)
+def function(node: Node, x: np.ndarray) -> np.ndarray:
+    return quantize(node.outputs[0], FUNCTIONS[node.op](dequantize(node.inputs[0], x)))
+
+
+@operator(*CLAMPS, shape=_shape)
+def clamp(node: Node, x: np.ndarray) -> np.ndarray:
+    output = node.outputs[0]
+    if not is_quantized(output):
+        return np.clip(x, *BOUNDS[node.op])
+    steps = rescale(centred(node.inputs[0], x), _ratio(node))
+    return np.clip(steps + zero_of(output), *stored_range(output, node.op))
+
+
+@operator("LEAKY_RELU", shape=_shape)
+def leaky_relu(node: Node, x: np.ndarray) -> np.ndarray:
+    alpha = node.options["alpha"]
+    if not is_quantized(node.outputs[0]):
+        return np.where(x > 0, x, x * alpha)
+    x = centred(node.inputs[0], x)
+    return finish(node, np.where(x >= 0, rescale(x, _ratio(node)), rescale(x, _ratio(node, alpha))))
+
+
+def _softmax_shape(node: Node, x: Tensor) -> Shape:
+    require_real(x)
+    require_real(node.outputs[0])
+    require(len(x.shape) > 0, "its input is a scalar")
+    return x.shape
+
+
+@operator("SOFTMAX", shape=_softmax_shape)
+def softmax(node: Node, x: np.ndarray) -> np.ndarray:
+    x = dequantize(node.inputs[0], x)
+    powers = np.exp((x - x.max(-1, keepdims=True)) * node.options["beta"])
+    return quantize(node.outputs[0], powers / powers.sum(-1, keepdims=True))

@@ -1,0 +1,104 @@
+"""Elementwise operators of two inputs, which broadcast."""
+
+import numpy as np
+
+from depute.model import Node, Shape, Tensor
+from depute.ops.checks import (
+    INDICES,
+    broadcast,
+    require_activation,
+    require_real,
+    require_same_type,
+)
+from depute.ops.quantized import (
+    activate,
+    centred,
+    dequantize,
+    finish,
+    is_quantized,
+    quantize,
+    rescale,
+    scale_of,
+)
+from depute.ops.registry import operator
+
+
+def _shape(node: Node, a: Tensor, b: Tensor) -> Shape:
+    require_activation(node)
+    require_same_type(a, b, node.outputs[0])
+    if a.type not in INDICES:
+        require_real(a, b, node.outputs[0])
+    return broadcast(a, b)
+
+
+def _scales(node: Node) -> np.ndarray:
+    """In float32, as LiteRT combines them."""
+    return np.array([scale_of(tensor) for tensor in (*node.inputs, *node.outputs)], np.float32)
+
+
+@operator("ADD", "SUB", shape=_shape)
+def add(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    combine = np.add if node.op == "ADD" else np.subtract
+    if not is_quantized(node.outputs[0]):
+        return activate(node, combine(a, b))
+    # Both go to a common, much finer grid first.
+    shift = 15 if a.dtype == np.int16 else 20
+    *scales, output_scale = _scales(node).tolist()
+    common = 2 * max(scales)
+    a, b = (
+        rescale(centred(tensor, values) << shift, scale / common)
+        for tensor, values, scale in zip(node.inputs, (a, b), scales, strict=True)
+    )
+    return finish(node, rescale(combine(a, b), common / (2**shift * output_scale)))
+
+
+@operator("MUL", shape=_shape)
+def mul(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if not is_quantized(node.outputs[0]):
+        return activate(node, a * b)
+    first, second, output = _scales(node)
+    product = centred(node.inputs[0], a) * centred(node.inputs[1], b)
+    return finish(node, rescale(product, first * second / output))
+
+
+@operator("PRELU", shape=_shape)
+def prelu(node: Node, x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    if not is_quantized(node.outputs[0]):
+        return np.where(x >= 0, x, x * alpha)
+    first, second, output = _scales(node)
+    x, alpha = centred(node.inputs[0], x), centred(node.inputs[1], alpha)
+    positive, negative = rescale(x, first / output), rescale(x * alpha, first * second / output)
+    return finish(node, np.where(x >= 0, positive, negative))
+
+
+@operator("MAXIMUM", "MINIMUM", shape=_shape)
+def extreme(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Compares stored values, as LiteRT does."""
+    return np.maximum(a, b) if node.op == "MAXIMUM" else np.minimum(a, b)
+
+
+def _divisor(b: np.ndarray) -> np.ndarray:
+    if b.dtype.kind != "f" and not b.all():
+        raise RuntimeError("division by 0")
+    return b
+
+
+def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, _divisor(b))) // b
+
+
+def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.floor(a.astype(np.float64) / b) if a.dtype.kind == "f" else a // _divisor(b)
+
+
+_ON_REAL_VALUES = {
+    "DIV": _divide,
+    "FLOOR_DIV": _floor_divide,
+    "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
+}
+
+
+@operator(*_ON_REAL_VALUES, shape=_shape)
+def on_real_values(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    real = _ON_REAL_VALUES[node.op](dequantize(node.inputs[0], a), dequantize(node.inputs[1], b))
+    return activate(node, quantize(node.outputs[0], real))

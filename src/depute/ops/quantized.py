@@ -1,0 +1,111 @@
+"""LiteRT's integer arithmetic, and the range that a fused activation leaves."""
+
+import math
+
+import numpy as np
+
+from depute.model import Node, Tensor
+from depute.ops.checks import QUANTIZED
+
+BOUNDS = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0.0, math.inf),
+    "RELU6": (0.0, 6.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+    "RELU_0_TO_1": (0.0, 1.0),
+}
+
+
+def is_quantized(tensor: Tensor) -> bool:
+    return tensor.type in QUANTIZED and tensor.quantization is not None
+
+
+def scale_of(tensor: Tensor) -> float:
+    return tensor.quantization.scale if tensor.quantization and is_quantized(tensor) else 1.0
+
+
+def zero_of(tensor: Tensor) -> int:
+    return tensor.quantization.zero_point if tensor.quantization and is_quantized(tensor) else 0
+
+
+def same_grid(a: Tensor, b: Tensor) -> bool:
+    return (scale_of(a), zero_of(a)) == (scale_of(b), zero_of(b))
+
+
+def round_half_away(x: np.ndarray) -> np.ndarray:
+    wide = np.asarray(x, np.float64)
+    return np.trunc(wide + np.copysign(0.5, wide))
+
+
+def centred(tensor: Tensor, values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int64) - _along_axis(tensor)[1]
+
+
+def dequantize(tensor: Tensor, values: np.ndarray) -> np.ndarray:
+    if not is_quantized(tensor):
+        return values
+    return (centred(tensor, values) * _along_axis(tensor)[0]).astype(np.float32)
+
+
+def quantize(tensor: Tensor, real: np.ndarray) -> np.ndarray:
+    if not is_quantized(tensor):
+        return real
+    (scales, zero_points), limits = _along_axis(tensor), np.iinfo(tensor.dtype)
+    steps = np.nan_to_num(round_half_away(real / scales))
+    return np.clip(steps + zero_points, limits.min, limits.max).astype(tensor.dtype)
+
+
+def fixed_point(real: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """(multiplier, shift) such that real = multiplier * 2 ** (shift - 31)."""
+    fraction, shift = np.frexp(np.asarray(real, np.float64))
+    multiplier = round_half_away(fraction * 2**31).astype(np.int64)
+    carried = multiplier == 2**31
+    multiplier, shift = np.where(carried, 2**30, multiplier), shift.astype(np.int64) + carried
+    return np.where(shift < -31, 0, multiplier), np.clip(shift, -31, 30)
+
+
+def multiply(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """gemmlowp's two roundings: the high half of a product, then a division by a power of two."""
+    left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
+    widened = np.clip(x.astype(np.int64) << left, -(2**31), 2**31 - 1)
+    high = (widened * multiplier + 2**30) >> 31
+    return np.sign(high) * ((np.abs(high) + ((1 << right) >> 1)) >> right)
+
+
+def rescale(x: np.ndarray, real: np.ndarray | float) -> np.ndarray:
+    return multiply(x, *fixed_point(real))
+
+
+def activation_of(node: Node) -> str:
+    return node.options.get("fused_activation_function", "NONE")
+
+
+def stored_range(tensor: Tensor, activation: str = "NONE") -> tuple[int, int]:
+    """The least and the greatest integer that an activation can leave in a quantized tensor."""
+    with np.errstate(over="ignore"):
+        low, high = quantize(tensor, np.array(BOUNDS[activation], np.float32)).tolist()
+    return low, high
+
+
+def activate(node: Node, values: np.ndarray) -> np.ndarray:
+    """Clamps values that are already in the output's units."""
+    output, activation = node.outputs[0], activation_of(node)
+    if is_quantized(output):
+        return np.clip(values, *stored_range(output, activation))
+    low, high = BOUNDS[activation]
+    if low > -math.inf:
+        values = np.maximum(values, int(low))
+    return np.minimum(values, int(high)) if high < math.inf else values
+
+
+def finish(node: Node, steps: np.ndarray) -> np.ndarray:
+    """Steps from the output's zero point, to stored values."""
+    return activate(node, steps + zero_of(node.outputs[0]))
+
+
+def _along_axis(tensor: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    quantization = tensor.quantization
+    assert quantization
+    trailing = len(tensor.shape) - quantization.axis - 1
+    shape = () if quantization.per_tensor else (-1,) + (1,) * trailing
+    return quantization.scales.reshape(shape), quantization.zero_points.reshape(shape)

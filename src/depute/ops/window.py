@@ -1,0 +1,75 @@
+"""How a convolution's or a pool's window moves along one axis."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from depute.model import Shape
+from depute.ops.checks import require
+
+
+@dataclass(frozen=True)
+class Window:
+    """Tap `t` of output `o` reads input `o * stride + t * dilation - before`."""
+
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    outputs: int
+
+    @classmethod
+    def over(cls, size: int, taps: int, stride: int, dilation: int, padding: str) -> "Window":
+        require(
+            min(taps, stride, dilation) > 0, "its filter, strides and dilations must be positive"
+        )
+        span = (taps - 1) * dilation + 1
+        outputs = -(-size // stride) if padding == "SAME" else (size - span) // stride + 1
+        require(outputs > 0, f"a window of {span} does not fit an input of {size}")
+        before = max((outputs - 1) * stride + span - size, 0) // 2
+        return cls(taps, stride, dilation, before, outputs)
+
+    def after(self, size: int) -> int:
+        """How far past the end of an input the last window reaches."""
+        reach = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        return max(reach - self.before - size, 0)
+
+    def overlaps(self, size: int) -> Iterator[tuple[int, slice, slice]]:
+        """Each tap that meets the input, with the inputs it reads and the outputs they go to."""
+        earliest = (self.before - (self.outputs - 1) * self.stride) // self.dilation
+        latest = (self.before + size - 1) // self.dilation
+        for tap in range(max(earliest, 0), min(latest + 1, self.taps)):
+            offset = tap * self.dilation - self.before
+            first = max(-(offset // self.stride), 0)
+            last = min((size - 1 - offset) // self.stride, self.outputs - 1)
+            if first <= last:
+                start, stop = first * self.stride + offset, last * self.stride + offset + 1
+                yield tap, slice(start, stop, self.stride), slice(first, last + 1)
+
+
+Windows = tuple[Window, Window]
+Region = tuple[slice, ...]
+
+
+def windows(options: Mapping[str, Any], image: Shape, height: int, width: int) -> Windows:
+    """The vertical and the horizontal window of a filter on an NHWC image."""
+    rows, columns = (
+        Window.over(
+            size,
+            taps,
+            options[f"stride_{axis}"],
+            options.get(f"dilation_{axis}_factor", 1),
+            options["padding"],
+        )
+        for axis, size, taps in (("h", image[1], height), ("w", image[2], width))
+    )
+    return rows, columns
+
+
+def taps(both: Windows, image: Shape) -> Iterator[tuple[int, int, Region, Region]]:
+    """(row, column, input region, output region) of each tap. Padding is never materialised."""
+    everything = slice(None)
+    pairs = product(both[0].overlaps(image[1]), both[1].overlaps(image[2]))
+    for (row, rows_in, rows_out), (column, columns_in, columns_out) in pairs:
+        yield row, column, (everything, rows_in, columns_in), (everything, rows_out, columns_out)
