@@ -1,1 +1,28 @@
+"""Runs `.tflite` models, and says what each delegate took and why it refused the rest."""
+
+from depute import delegates
+from depute.errors import DelegateError, DelegateWarning, ModelError, PrepareError
+from depute.interpreter import Interpreter, OpResolverType, SignatureRunner
+from depute.model import Node, Quantization, Tensor
+from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.report import Delegation, NodeReport
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "Delegate",
+    "DelegateError",
+    "DelegateWarning",
+    "Delegation",
+    "Interpreter",
+    "ModelError",
+    "Node",
+    "NodeReport",
+    "OpResolverType",
+    "Partition",
+    "PrepareError",
+    "Quantization",
+    "SignatureRunner",
+    "Tensor",
+    "delegates",
+]

@@ -1,0 +1,229 @@
+"""`Interpreter`, with LiteRT's arguments and methods."""
+
+import enum
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from depute.interpreter import tensors
+from depute.interpreter.signature import SignatureRunner
+from depute.interpreter.tensors import Details
+from depute.model import Model, load, parse
+from depute.runtime.chain import Chain, Request
+from depute.runtime.executor import Executor
+from depute.runtime.report import Delegation
+
+
+class OpResolverType(enum.Enum):
+    """As in LiteRT. `BUILTIN_REF` selects `reference`; the others change nothing."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+class Interpreter:
+    """Runs a `.tflite` model. One thread at a time may use it.
+
+    `delegates` is a name, a `Delegate` or a list of them, asked in order. What they leave goes to
+    `simd`, then to `reference`. One that fails is dropped with a warning, or raises
+    `DelegateError` if `strict` is set. The last five of LiteRT's arguments tune its own
+    delegates, and are ignored.
+    """
+
+    def __init__(
+        self,
+        model_path: str | os.PathLike | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[Request] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: enum.Enum = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
+        *,
+        delegates: Request | Sequence[Request] | None = None,
+        strict: bool = False,
+    ) -> None:
+        if num_threads is not None and not isinstance(num_threads, int | np.integer):
+            raise ValueError("type of num_threads should be int")
+        if num_threads is not None and num_threads < 1:
+            raise ValueError("num_threads should >= 1")
+        requests = [*_listed(delegates), *_listed(experimental_delegates)]
+        # By name, so that LiteRT's own enum works too.
+        resolver = getattr(experimental_op_resolver_type, "name", None)
+        if resolver not in OpResolverType.__members__:
+            raise ValueError(f"Unrecognized op resolver type: {experimental_op_resolver_type}")
+        if resolver == "BUILTIN_REF":
+            requests.append("reference")
+
+        self._model = _open(model_path, model_content)
+        self._signatures = {signature.key: signature for signature in self._model.signatures}
+        self._chain = Chain(requests, strict)
+        self._close = weakref.finalize(self, self._chain.close)
+        self._executors = [
+            Executor(graph, self._chain, int(num_threads or 1), experimental_preserve_all_tensors)
+            for graph in self._model.subgraphs
+        ]
+        self._main = self._executors[0]
+
+    # Running
+
+    def allocate_tensors(self) -> None:
+        """Infers shapes, hands the nodes to delegates and has them prepare."""
+        self._main.allocate()
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        """Copies a value, of the tensor's exact type and shape, into it."""
+        tensors.write(self._main, tensor_index, value)
+
+    def invoke(self) -> None:
+        if not self._main.resolved:
+            raise RuntimeError("Invoke called on model that is not ready: call allocate_tensors()")
+        self._main.invoke()
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        """A copy of the tensor's value."""
+        return tensors.read(self._executor(subgraph_index), tensor_index)
+
+    def tensor(self, tensor_index: int) -> Callable[[], np.ndarray]:
+        """A function that returns a view on the tensor's memory, valid until it is resized."""
+        return lambda: tensors.array(self._main, tensor_index).view()
+
+    def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
+        """Call `allocate_tensors` next. With `strict`, only dimensions stored as -1 may change."""
+        tensors.resize(self._main, input_index, tensor_size, strict)
+
+    def reset_all_variables(self) -> None:
+        for executor in self._executors:
+            executor.reset_variables()
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        if signature_key is None:
+            if len(self._signatures) != 1:
+                raise ValueError(
+                    f"SignatureDef signature_key is None and model has {len(self._signatures)} "
+                    "Signatures. None is only allowed when the model has 1 SignatureDef"
+                )
+            (signature_key,) = self._signatures
+        if signature_key not in self._signatures:
+            raise ValueError(f'Invalid signature_key provided: "{signature_key}".')
+        signature = self._signatures[signature_key]
+        return SignatureRunner(self, self._executors[signature.subgraph], signature)
+
+    # Delegates
+
+    @property
+    def delegation(self) -> Delegation:
+        """Where each operator of the main subgraph runs, and of each signature called so far."""
+        used = (e for e in self._executors if e is self._main or e.resolved)
+        reports = [executor.allocate() for executor in used]
+        return Delegation(
+            tuple(node for report in reports for node in report.nodes),
+            tuple(node for report in reports for node in report.folded),
+        )
+
+    def modify_graph_with_delegate(self, delegate: Request) -> None:
+        """Offers a delegate what the earlier ones left to the CPU. Tensors keep their values."""
+        if not self._close.alive:
+            raise RuntimeError("the interpreter is closed")
+        before = self._chain.delegates
+        self._chain.add(delegate)
+        try:
+            for executor in self._executors:
+                if executor.resolved:
+                    executor.allocate()
+        except BaseException:
+            self._chain.keep_only(before)
+            raise
+
+    def close(self) -> None:
+        """Closes the delegates now, instead of when the interpreter is collected."""
+        for executor in self._executors:
+            executor.release()
+        self._close()
+
+    def __enter__(self) -> "Interpreter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Describing
+
+    def get_input_details(self) -> list[Details]:
+        return [self._get_tensor_details(tensor.index) for tensor in self._main.stored.inputs]
+
+    def get_output_details(self) -> list[Details]:
+        return [self._get_tensor_details(tensor.index) for tensor in self._main.stored.outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        executor = self._executor(subgraph_index)
+        return [tensors.details(executor, tensor.index) for tensor in executor.stored.tensors]
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        return {
+            key: {"inputs": sorted(signature.inputs), "outputs": sorted(signature.outputs)}
+            for key, signature in self._signatures.items()
+        }
+
+    def num_subgraphs(self) -> int:
+        return len(self._executors)
+
+    # Private in LiteRT, but widely called.
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
+        return tensors.details(self._executor(subgraph_index), tensor_index)
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        return {
+            key: {"inputs": dict(signature.inputs), "outputs": dict(signature.outputs)}
+            for key, signature in self._signatures.items()
+        }
+
+    def _get_ops_details(self) -> list[Details]:
+        return [
+            {
+                "index": node.index,
+                "op_name": node.op,
+                "inputs": np.array([t.index if t else -1 for t in node.operands], np.int32),
+                "outputs": np.array([tensor.index for tensor in node.outputs], np.int32),
+                "operand_types": [tensor.dtype.type for tensor in node.inputs],
+                "result_types": [tensor.dtype.type for tensor in node.outputs],
+            }
+            for node in self._main.stored.nodes
+        ]
+
+    def _executor(self, subgraph_index: int) -> Executor:
+        if not 0 <= subgraph_index < len(self._executors):
+            raise ValueError(
+                f"subgraph_index is out of range: {subgraph_index} for the model, "
+                f"which has {len(self._executors)} subgraphs."
+            )
+        return self._executors[subgraph_index]
+
+
+def _listed(requests: Request | Sequence[Request] | None) -> list[Request]:
+    if isinstance(requests, Sequence) and not isinstance(requests, str):
+        return list(requests)
+    return [] if requests is None else [requests]
+
+
+def _open(path: str | bytes | os.PathLike | None, content: bytes | None) -> Model:
+    if path and content:
+        raise ValueError("Can't both provide `model_path` and `model_content`")
+    if path:
+        if isinstance(path, bytes) and b"\0" in path:
+            raise ValueError("`model_path` holds a model's bytes: pass them as `model_content`")
+        return load(os.fspath(path))
+    if content is None:
+        raise ValueError("`model_path` or `model_content` must be specified.")
+    # A copy of anything mutable, since what was validated must not change.
+    return parse(bytes(memoryview(content)) if not isinstance(content, bytes) else content)

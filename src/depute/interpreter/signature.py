@@ -1,0 +1,44 @@
+"""Calling a model by the names of its inputs."""
+
+from typing import Any
+
+import numpy as np
+
+from depute.interpreter import tensors
+from depute.model import Signature
+from depute.runtime.executor import Executor
+
+
+class SignatureRunner:
+    """What `Interpreter.get_signature_runner` returns. A call resizes the inputs to fit."""
+
+    def __init__(self, owner: object, executor: Executor, signature: Signature) -> None:
+        self._owner = owner  # its delegates are closed when it is collected
+        self._executor, self._signature = executor, signature
+
+    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+        executor, indices = self._executor, self._signature.inputs
+        if len(inputs) != len(indices):
+            raise ValueError(
+                "Invalid number of inputs provided for running a SignatureDef, "
+                f"expected {len(indices)} vs provided {len(inputs)}"
+            )
+        for name, value in inputs.items():
+            if name not in indices:
+                raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
+            if np.shape(value) != executor.shape(indices[name]):
+                tensors.resize(executor, indices[name], np.shape(value), strict=False)
+        executor.allocate()
+        for name, value in inputs.items():
+            tensors.write(executor, indices[name], value)
+        executor.invoke()
+        outputs = sorted(self._signature.outputs.items())
+        return {name: tensors.read(executor, index) for name, index in outputs}
+
+    def get_input_details(self) -> dict[str, tensors.Details]:
+        inputs = sorted(self._signature.inputs.items())
+        return {name: tensors.details(self._executor, index) for name, index in inputs}
+
+    def get_output_details(self) -> dict[str, tensors.Details]:
+        outputs = sorted(self._signature.outputs.items())
+        return {name: tensors.details(self._executor, index) for name, index in outputs}

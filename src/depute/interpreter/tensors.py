@@ -1,0 +1,139 @@
+"""Reading, writing, resizing and describing one subgraph's tensors, with LiteRT's errors."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from depute.errors import ModelError
+from depute.model import Tensor
+from depute.model.graph import SparseLevel, Sparsity
+from depute.model.validate import check_shape
+from depute.runtime.executor import Executor
+
+Details = dict[str, Any]
+
+
+def stored(executor: Executor, index: int) -> Tensor:
+    tensors = executor.stored.tensors
+    if not 0 <= operator.index(index) < len(tensors):
+        raise ValueError(f"Invalid tensor index {index}: the subgraph has {len(tensors)} tensors")
+    return tensors[index]
+
+
+def array(executor: Executor, index: int) -> np.ndarray:
+    """The tensor's own memory."""
+    if executor.resolved and (buffer := executor.buffers.get(index)) is not None:
+        return buffer
+    tensor = stored(executor, index)
+    if executor.resolved:
+        tensor = executor.resolved.graph.tensors[index]
+    if tensor.data is not None:
+        if tensor.is_opaque or tensor.sparsity:
+            raise ValueError(f"Tensor {index} is packed ({tensor.type}) and cannot be read")
+        return tensor.data
+    if not executor.resolved:
+        raise ValueError("Tensor data is null. Run allocate_tensors() first")
+    raise ValueError(
+        f"Tensor {index} ({tensor.name!r}) is an intermediate, which is not kept. "
+        "Pass experimental_preserve_all_tensors=True to read it."
+    )
+
+
+def read(executor: Executor, index: int) -> Any:
+    value = array(executor, index)
+    return value.copy() if value.ndim else value[()]
+
+
+def write(executor: Executor, index: int, value: Any) -> None:
+    value, buffer = np.asarray(value), executor.buffers.get(index) if executor.resolved else None
+    if buffer is None or value.shape != buffer.shape or value.dtype != buffer.dtype:
+        _check_value(executor, stored(executor, index), value)
+        buffer = executor.buffers[index]
+    buffer[...] = value
+
+
+def _check_value(executor: Executor, tensor: Tensor, value: np.ndarray) -> None:
+    index, shape = tensor.index, executor.shape(tensor.index)
+    complaint = None
+    if value.dtype.newbyteorder("=") != tensor.dtype:
+        complaint = (
+            f"Got value of type {value.dtype.name.upper()} but expected type {tensor.type} "
+            f"for input {index}, name: {tensor.name} "
+        )
+    elif value.ndim != len(shape):
+        complaint = (
+            f"Dimension mismatch. Got {value.ndim} but expected {len(shape)} for input {index}."
+        )
+    elif value.shape != shape:
+        axis = next(axis for axis, size in enumerate(shape) if value.shape[axis] != size)
+        complaint = (
+            f"Dimension mismatch. Got {value.shape[axis]} but expected {shape[axis]} "
+            f"for dimension {axis} of input {index}."
+        )
+    elif not executor.resolved:
+        complaint = "Tensor is unallocated. Try calling allocate_tensors() first"
+    elif index not in executor.buffers:
+        complaint = f"Tensor {index} is a constant or an intermediate, not an input."
+    if complaint:
+        raise ValueError(f"Cannot set tensor: {complaint}")
+
+
+def resize(executor: Executor, index: int, size: Any, strict: bool) -> None:
+    tensor, sizes = stored(executor, index), np.array(size, np.int64)
+    if sizes.ndim != 1:
+        raise ValueError(f"Shape should be 1D instead of {sizes.ndim}.")
+    if tensor not in executor.stored.inputs:
+        raise ValueError(f"Cannot resize tensor {index}: it is not an input")
+    shape, signature = tuple(sizes.tolist()), tensor.shape_signature or tensor.shape
+    try:
+        check_shape(shape)
+    except ModelError as error:
+        raise ValueError(f"Cannot resize tensor {index}: {error}") from None
+    if strict and (
+        len(shape) != len(signature)
+        or any(fixed not in (-1, size) for fixed, size in zip(signature, shape, strict=True))
+    ):
+        raise RuntimeError(
+            f"Cannot resize tensor {index} to {list(shape)}: with strict=True, "
+            f"only the dimensions that are -1 in {list(signature)} may change"
+        )
+    executor.resize(index, shape)
+
+
+def details(executor: Executor, index: int) -> Details:
+    tensor, shape = stored(executor, index), executor.shape(index)
+    q = tensor.quantization
+    return {
+        "name": tensor.name,
+        "index": tensor.index,
+        "shape": np.array(shape, np.int32),
+        "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
+        "dtype": tensor.dtype.type,
+        "quantization": (q.scale, q.zero_point) if q and q.per_tensor else (0.0, 0),
+        "quantization_parameters": {
+            "scales": np.array(q.scales if q else [], np.float32),
+            "zero_points": np.array(q.zero_points if q else [], np.int32),
+            "quantized_dimension": q.axis if q else 0,
+            "block_size": q.blocks.size if q and q.blocks else 0,
+        },
+        "sparsity_parameters": _sparsity(tensor.sparsity) if tensor.sparsity else {},
+    }
+
+
+def _sparsity(sparsity: Sparsity) -> Details:
+    return {
+        "traversal_order": np.array(sparsity.traversal_order, np.int32),
+        "block_map": np.array(sparsity.block_map, np.int32),
+        "dim_metadata": [_level(level) for level in sparsity.levels],
+    }
+
+
+def _level(level: SparseLevel) -> Details:
+    if level.segments is None:
+        return {"format": 0, "dense_size": level.size}
+    return {
+        "format": 1,
+        "array_segments": np.array(level.segments, np.int32),
+        "array_indices": np.array(level.indices, np.int32),
+    }

@@ -1,0 +1,130 @@
+"""An interpreter's delegates in the order that they are asked, and what a failure does to them."""
+
+import logging
+import os
+import sys
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from depute.errors import DelegateError, DelegateWarning
+from depute.runtime import registry
+from depute.runtime.delegate import Delegate
+from depute.runtime.reference import Reference
+
+Request = str | Delegate | Callable[[], Delegate]
+
+_log = logging.getLogger("depute")
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+# How many chains hold each delegate, by id: one that is shared is closed by its last user.
+_users: Counter[int] = Counter()
+_users_lock = threading.RLock()
+
+
+class Chain:
+    def __init__(self, requests: Sequence[Request], strict: bool) -> None:
+        self.strict = strict
+        # The cause of each failure, by the name of the delegate that it removed.
+        self.failures: dict[str, str] = {}
+        # A new tuple after each change, which is how executors notice one.
+        self.delegates: tuple[Delegate, ...] = ()
+        try:
+            self._fill([request for request in requests if request != "auto"])
+        except BaseException:
+            self.close()
+            raise
+
+    def add(self, request: Request) -> None:
+        """The newcomer is asked after those that were added before it, and before the CPU."""
+        delegate = None if request == "auto" else self._create(request)
+        if delegate is not None and not any(delegate is held for held in self.delegates):
+            names = [held.name for held in self.delegates]
+            cpu = next(i for i, name in enumerate(names) if name in registry.BUILT_IN)
+            self._insert(cpu, delegate)
+
+    def drop(self, delegate: Delegate, stage: str, error: Exception) -> None:
+        if self.strict:
+            self._report(delegate.name, stage, error)
+        self.keep_only([held for held in self.delegates if held is not delegate])
+        self._report(delegate.name, stage, error)
+
+    def keep_only(self, kept: Sequence[Delegate]) -> None:
+        held, ids = self.delegates, {id(delegate) for delegate in kept}
+        self.delegates = tuple(delegate for delegate in held if id(delegate) in ids)
+        for delegate in held:
+            if id(delegate) not in ids:
+                _release(delegate)
+
+    def close(self) -> None:
+        self.keep_only(())
+
+    def _fill(self, requests: Sequence[Request]) -> None:
+        for request in requests:  # a mistyped name is an error wherever it stands
+            if isinstance(request, str):
+                registry.factory(request)
+        for position, request in enumerate(requests):
+            if request not in requests[:position] and (made := self._create(request)) is not None:
+                self._insert(len(self.delegates), made)
+                if type(made) is Reference:
+                    return
+        tried = [*self.failures, *(delegate.name for delegate in self.delegates)]
+        if "simd" not in tried and (simd := self._create("simd", optional=True)) is not None:
+            self._insert(len(self.delegates), simd)
+        self._insert(len(self.delegates), Reference())
+
+    def _insert(self, position: int, delegate: Delegate) -> None:
+        with _users_lock:
+            _users[id(delegate)] += 1
+        self.delegates = (*self.delegates[:position], delegate, *self.delegates[position:])
+
+    def _create(self, request: Request, optional: bool = False) -> Delegate | None:
+        make = registry.factory(request) if isinstance(request, str) else request
+        try:
+            made = make() if callable(make) and not isinstance(make, Delegate) else make
+            if not isinstance(made, Delegate):
+                raise TypeError(f"{type(made).__name__} is not a subclass of depute.Delegate")
+            if not isinstance(getattr(made, "name", None), str):
+                raise TypeError(f"{type(made).__name__} has no name")
+        except Exception as error:
+            # Where llvmlite has no wheels, running on NumPy is normal.
+            if not (optional and isinstance(error, ModuleNotFoundError)):
+                self._report(_name_of(request), "start", error)
+            return None
+        return made
+
+    def _report(self, name: str, stage: str, error: Exception) -> None:
+        cause = f"failed to {stage}: {type(error).__name__}: {error}"
+        if self.strict:
+            raise DelegateError(f"the delegate {name!r} {cause}") from error
+        self.failures[name] = cause
+        _log.debug("the delegate %r failed", name, exc_info=error)
+        message = f"the delegate {name!r} was dropped, because it {cause}"
+        warnings.warn(message, DelegateWarning, stacklevel=_callers_level())
+
+
+def _name_of(request: Request) -> str:
+    if isinstance(request, str):
+        return request
+    return str(getattr(request, "name", getattr(request, "__name__", type(request).__name__)))
+
+
+def _release(delegate: Delegate) -> None:
+    with _users_lock:
+        _users[id(delegate)] -= 1
+        if _users[id(delegate)]:
+            return
+        del _users[id(delegate)]
+    try:
+        delegate.close()
+    except Exception:  # the other delegates still have to be closed
+        _log.debug("the delegate %r failed to close", delegate.name, exc_info=True)
+
+
+def _callers_level() -> int:
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    return level

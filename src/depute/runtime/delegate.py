@@ -1,0 +1,50 @@
+"""What a delegate is, and what it is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from depute.model import Node, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Nodes that one delegate runs together, in an order that they can run in."""
+
+    nodes: tuple[Node, ...]
+    # What the nodes read from outside, apart from constants, which carry their `data`.
+    inputs: tuple[Tensor, ...]
+    # What is read after them. One of the nodes may read it too.
+    outputs: tuple[Tensor, ...]
+    num_threads: int = 1
+
+
+class Delegate:
+    """Takes over some of a model's operators. Subclasses set `name` and write two methods."""
+
+    name: str
+    # Of the partitions with `min_nodes` or more, the delegate gets the `max_partitions` largest.
+    max_partitions: int | None = None
+    min_nodes: int = 1
+
+    def refusal(self, node: Node) -> str | None:
+        """Why this delegate does not take the node, or None if it does."""
+        raise NotImplementedError(f"{type(self).__name__} has no refusal method")
+
+    def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
+        """`refusal` for each node. Override it if a driver answers for a whole graph at once."""
+        return [self.refusal(node) for node in nodes]
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> Callable[[], None]:
+        """Returns the function that reads `inputs` and fills `outputs`.
+
+        The arrays match the partition's tensors. They are C-contiguous, stay where they are for
+        as long as the function is used, and hold nothing of use until it is called.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no prepare method")
+
+    def close(self) -> None:
+        """Frees what `prepare` took. Called once no interpreter uses the delegate."""

@@ -1,0 +1,99 @@
+"""Gives each node to the first delegate that takes it, in as few partitions as can be."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from depute.model import Node, Tensor
+from depute.runtime.delegate import Delegate, Partition
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A partition in the making, or a single node that no delegate has taken yet."""
+
+    nodes: tuple[Node, ...]
+    delegate: Delegate | None = None
+
+
+class Partitioner:
+    """`groups` is always in an order that can run."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.groups = [Group((node,)) for node in nodes]
+        self.refusals: Mapping[Node, dict[str, str]] = {node: {} for node in nodes}
+
+    def unclaimed(self) -> list[Node]:
+        free = (group.nodes[0] for group in self.groups if group.delegate is None)
+        return sorted(free, key=lambda node: node.index)
+
+    def offer(self, delegate: Delegate) -> None:
+        """Lets the delegate take what it will of the unclaimed nodes."""
+        nodes, accepted = self.unclaimed(), set()
+        for node, reason in zip(nodes, delegate.refusals(nodes) if nodes else [], strict=True):
+            if reason is None:
+                accepted.add(node)
+            elif isinstance(reason, str):
+                self.refusals[node][delegate.name] = reason
+            else:
+                raise TypeError(f"a refusal is a reason or None, not {reason!r}")
+
+        stages = self._stages(accepted)
+        reasons = _over_limits(delegate, {s: len(stages[s]) for s in sorted(stages) if s % 2})
+        self.groups = []
+        for stage, members in sorted(stages.items()):
+            if stage % 2 and stage not in reasons:
+                taken = sorted((group.nodes[0] for group in members), key=lambda node: node.index)
+                self.groups.append(Group(tuple(taken), delegate))
+                continue
+            self.groups += members
+            for node in (group.nodes[0] for group in members if stage in reasons):
+                self.refusals[node][delegate.name] = f"{node.op}: {reasons[stage]}"
+
+    def partitions(
+        self, kept: Collection[Tensor], threads: int
+    ) -> list[tuple[Delegate, Partition]]:
+        """`kept` are the tensors that are read after the last step."""
+        inputs = {group: _inputs(group.nodes) for group in self.groups}
+        wanted = set(kept).union(*inputs.values())
+        found = []
+        for group in self.groups:
+            assert group.delegate is not None
+            outputs = tuple(t for node in group.nodes for t in node.outputs if t in wanted)
+            found.append((group.delegate, Partition(group.nodes, inputs[group], outputs, threads)))
+        return found
+
+    def _stages(self, accepted: Collection[Node]) -> dict[int, list[Group]]:
+        """Each group as early as its inputs allow: accepted ones on odd stages, others on even.
+
+        A new odd stage is opened only by a path that leaves the delegate and comes back, so no
+        grouping has fewer.
+        """
+        ready: dict[Tensor, int] = {}
+        stages = defaultdict(list)
+        for group in self.groups:
+            stage = max((ready.get(t, 0) for node in group.nodes for t in node.inputs), default=0)
+            stage += stage % 2 != (group.nodes[0] in accepted)
+            ready.update((tensor, stage) for node in group.nodes for tensor in node.outputs)
+            stages[stage].append(group)
+        return stages
+
+
+def _over_limits(delegate: Delegate, sizes: Mapping[int, int]) -> dict[int, str]:
+    least, most = delegate.min_nodes, delegate.max_partitions
+    reasons = {
+        stage: f"its partition's size, {size}, is below min_nodes={least}"
+        for stage, size in sizes.items()
+        if size < least
+    }
+    if most is not None:
+        by_size = sorted((s for s in sizes if s not in reasons), key=lambda stage: -sizes[stage])
+        reason = f"its partition is not among the largest that max_partitions={most} allows"
+        reasons.update(dict.fromkeys(by_size[most:], reason))
+    return reasons
+
+
+def _inputs(nodes: Sequence[Node]) -> tuple[Tensor, ...]:
+    made = {tensor for node in nodes for tensor in node.outputs}
+    read = (tensor for node in nodes for tensor in node.inputs)
+    return tuple(dict.fromkeys(t for t in read if t not in made and t.data is None))
