@@ -1,0 +1,156 @@
+"""Elementwise expressions on real values. A shared node is computed once."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from depute.model import Tensor
+from depute.ops.quantized import (
+    BOUNDS,
+    dequantize,
+    round_half_away,
+    scale_of,
+    stored_range,
+    zero_of,
+)
+
+FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "tanh": np.tanh,
+    "logistic": lambda x: 1 / (1 + np.exp(-x)),
+}
+
+
+class Expr:
+    def __add__(self, other: "Expr | float") -> "Expr":
+        return apply("add", self, other)
+
+    def __sub__(self, other: "Expr | float") -> "Expr":
+        return apply("sub", self, other)
+
+    def __mul__(self, other: "Expr | float") -> "Expr":
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: "Expr | float") -> "Expr":
+        return apply("div", self, other)
+
+    def clamp(self, low: float, high: float) -> "Expr":
+        raised = apply("max", self, low) if low > -np.inf else self
+        return apply("min", raised, high) if high < np.inf else raised
+
+
+@dataclass(frozen=True)
+class Result(Expr):
+    """What the primitive itself computed."""
+
+
+@dataclass(frozen=True)
+class Load(Expr):
+    """A tensor's real values, broadcast to the shape of the output."""
+
+    tensor: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Const(Expr):
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Expr):
+    function: str
+    arguments: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Quantize(Expr):
+    """The nearest real value that a quantized tensor could hold, as integers `low` to `high`."""
+
+    value: Expr
+    scale: float
+    zero_point: int
+    low: int
+    high: int
+
+
+RESULT = Result()
+
+
+def apply(function: str, *arguments: Expr | float) -> Expr:
+    return Apply(function, tuple(a if isinstance(a, Expr) else Const(a) for a in arguments))
+
+
+def load(tensor: Tensor) -> Expr:
+    if tensor.data is not None and tensor.size == 1:
+        return Const(float(dequantize(tensor, tensor.data).item()))
+    return Load(tensor)
+
+
+def stored_in(output: Tensor, value: Expr, activation: str = "NONE") -> Expr:
+    """`value` as `output` holds it. Fusion keeps this rounding and clamp."""
+    if output.dtype.kind == "f":
+        return value.clamp(*BOUNDS[activation])
+    return Quantize(value, scale_of(output), zero_of(output), *stored_range(output, activation))
+
+
+def arguments_of(node: Expr) -> tuple[Expr, ...]:
+    if isinstance(node, Apply):
+        return node.arguments
+    return (node.value,) if isinstance(node, Quantize) else ()
+
+
+def walk(root: Expr, stop: Collection[Expr] = ()) -> list[Expr]:
+    """Each node once, after its arguments. Those in `stop` are left out, with what is below."""
+    seen: dict[Expr, None] = {}
+
+    def visit(node: Expr) -> None:
+        if node not in seen and node not in stop:
+            for argument in arguments_of(node):
+                visit(argument)
+            seen[node] = None
+
+    visit(root)
+    return list(seen)
+
+
+def loaded(root: Expr) -> list[Tensor]:
+    return [node.tensor for node in walk(root) if isinstance(node, Load)]
+
+
+def substitute(root: Expr, old: Expr, new: Expr) -> Expr:
+    rebuilt = {old: new}
+    for node in walk(root, stop=[old]):
+        if isinstance(node, Apply):
+            rebuilt[node] = replace(node, arguments=tuple(rebuilt[a] for a in node.arguments))
+        elif isinstance(node, Quantize):
+            rebuilt[node] = replace(node, value=rebuilt[node.value])
+        else:
+            rebuilt[node] = node
+    return rebuilt[root]
+
+
+def evaluate(root: Expr, known: Mapping[Expr, np.ndarray]) -> np.ndarray:
+    """In NumPy, which is how a back end tabulates an expression of one 8-bit value."""
+    values = dict(known)
+    with np.errstate(all="ignore"):
+        for node in walk(root, stop=known):
+            if isinstance(node, Apply):
+                values[node] = FUNCTIONS[node.function](*(values[a] for a in node.arguments))
+            elif isinstance(node, Quantize):
+                steps = np.nan_to_num(round_half_away(values[node.value] / np.float32(node.scale)))
+                steps = np.clip(steps, node.low - node.zero_point, node.high - node.zero_point)
+                values[node] = (steps * node.scale).astype(np.float32)
+            else:
+                assert isinstance(node, Const)
+                values[node] = np.array(node.value, np.float32)
+    return values[root]
