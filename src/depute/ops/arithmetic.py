@@ -1,5 +1,7 @@
 """Elementwise operators of two inputs, which broadcast."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
@@ -91,7 +93,7 @@ def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.floor(a.astype(np.float64) / b) if a.dtype.kind == "f" else a // _divisor(b)
 
 
-_ON_REAL_VALUES = {
+_ON_REAL_VALUES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "DIV": _divide,
     "FLOOR_DIV": _floor_divide,
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),

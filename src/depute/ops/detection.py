@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -30,7 +31,7 @@ class _Options:
 
 def _options(node: Node) -> _Options:
     # Only the known keys are read, and only as numbers: a FlexBuffer may nest without end.
-    values = {}
+    values: dict[str, Any] = {}
     try:
         table = flexbuffers.GetRoot(node.custom_options).AsMap
         for field in fields(_Options):
@@ -39,7 +40,7 @@ def _options(node: Node) -> _Options:
             except KeyError:
                 continue
             number = entry.AsFloat if entry.IsFloat else entry.AsInt
-            values[field.name] = type(field.default)(number)  # type: ignore[call-arg]
+            values[field.name] = number if field.type is float else int(number)
     except Exception:
         raise PrepareError("its options cannot be read") from None
     return _Options(**values)
@@ -59,7 +60,7 @@ def _shapes(node: Node, boxes: Tensor, scores: Tensor, anchors: Tensor) -> list[
         f"{describe(boxes)} and {describe(scores)} do not fit the anchors, {describe(anchors)}",
     )
     classes = options.num_classes
-    require(0 < classes and scores.shape[2] - classes in (0, 1), f"it has not {classes} classes")
+    require(classes > 0 and scores.shape[2] - classes in (0, 1), f"it has not {classes} classes")
     limits = options.max_detections, options.max_classes_per_detection, options.detections_per_class
     require(min(limits) > 0, "its limits on detections must be positive")
     require(0 < options.nms_iou_threshold <= 1, "its overlap threshold must be in (0, 1]")

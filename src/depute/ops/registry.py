@@ -101,7 +101,7 @@ def evaluate(node: Node, inputs: Sequence[np.ndarray | None]) -> list[np.ndarray
 
 
 def cost(node: Node) -> int:
-    """Multiply-adds. An operator that has none counts one for each element of its largest tensor."""
+    """Multiply-adds. An operator with none counts one for each element of its largest tensor."""
     known = OPERATORS.get(node.kind)
     if known and known.cost:
         return known.cost(node)

@@ -1,0 +1,6 @@
+"""depute's own delegates. Making one imports what it needs; importing this does not."""
+
+from depute.delegates.simd import Simd
+from depute.runtime.reference import Reference
+
+__all__ = ["Reference", "Simd"]

@@ -1,0 +1,63 @@
+"""Elementary functions on float vectors, to a few units in the last place, with no library call."""
+
+import math
+from collections.abc import Sequence
+
+from depute.delegates.simd.ir import Vec
+from depute.delegates.simd.isa.portable import ROUNDER
+
+# ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = math.log(2) - _LN2_HIGH
+
+# (exp(r) - 1) / r for |r| <= ln(2) / 2, interpolated at Chebyshev nodes.
+_EXP = (1, 0.499993721, 0.16666577, 0.0418756445, 0.00836317307)
+
+_SMALLEST_NORMAL = 2.0**-126
+
+
+def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
+    return total
+
+
+def _exp_parts(x: Vec, bias: int = 0) -> tuple[Vec, Vec]:
+    """(2 ** (n + bias), q) such that exp(x) = 2 ** n * (1 + q). The power must be normal."""
+    rounder = ROUNDER + 127 + bias
+    shifted = x.fma(1 / math.log(2), rounder)
+    n = shifted - rounder
+    r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
+    return (shifted.bitcast("i32") << 23).bitcast("float"), r * _polynomial(r, _EXP)
+
+
+def exp(x: Vec) -> Vec:
+    """Results below 1e-37 become 0."""
+    half_power, q = _exp_parts(x.max(-86).min(89), bias=-1)
+    return (x < -86).select(x.like(0), half_power.fma(q, half_power) * 2)
+
+
+def logistic(x: Vec) -> Vec:
+    # Past the clamp the quotient would be subnormal, which is slow.
+    power, q = _exp_parts((x * -1).max(-80).min(80))
+    return (x < -80).select(x.like(0), x.like(1) / power.fma(q, power + 1))
+
+
+def tanh(x: Vec) -> Vec:
+    power, q = _exp_parts((x + x).max(-20).min(20))
+    expm1 = power.fma(q, power - 1)  # keeps its precision near 0
+    return expm1 / (expm1 + 2)
+
+
+def log(x: Vec) -> Vec:
+    tiny = x < _SMALLEST_NORMAL
+    bits = tiny.select(x * 2.0**24, x).bitcast("i32")
+    exponent = (bits - 0x3F3504F3) >> 23  # so that the mantissa is within sqrt(2) of 1
+    mantissa = (bits - (exponent << 23)).bitcast("float")
+    n = exponent.to_float() - tiny.select(x.like(24), x.like(0))
+    s = (mantissa - 1) / (mantissa + 1)
+    found = n.fma(math.log(2), s * _polynomial(s * s, (2, 2 / 3, 2 / 5, 2 / 7, 2 / 9)))
+    found = (x < math.inf).select(found, x)
+    at_most_zero = (x < 0).select(x.like(math.nan), x - math.inf)  # NaN stays NaN
+    return (x > 0).select(found, at_most_zero)

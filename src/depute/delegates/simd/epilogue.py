@@ -1,0 +1,130 @@
+"""The end of every kernel: evaluate the fused expression on a tile, and store it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from depute.delegates.simd import real
+from depute.delegates.simd.ir import Vec, element_of
+from depute.delegates.simd.kernel import Kernel, Place
+from depute.delegates.simd.real import Real
+from depute.delegates.simd.view import View, collapse
+from depute.lower import expression
+from depute.lower.expression import RESULT, Apply, Const, Expr, Load, Quantize, walk
+from depute.model import Tensor
+
+_UINT8 = np.dtype(np.uint8)
+_CHEAP = ("add", "sub", "mul", "min", "max", "abs")
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    output: View
+    root: Expr
+    # A view in the output's shape for each tensor that the expression loads.
+    operands: Mapping[Tensor, View]
+
+    def each_view(self, change: Callable[[View], View]) -> "Epilogue":
+        return self._with([change(view) for view in self._views()])
+
+    def collapsed(self, stop: int | None = None) -> "Epilogue":
+        return self._with(collapse(self._views(), 0, stop))
+
+    def write(self, k: Kernel, places: Sequence[Place], results: Sequence[Real] = ()) -> None:
+        """`results` holds the kernel's own value at each place, if it has one."""
+        known: list[dict[Expr, Real]] = [{RESULT: r} for r in results] or [{} for _ in places]
+        together = 4 // self.output.dtype.itemsize  # so many vectors pack into one register
+        for first in range(0, len(places), 4):
+            group = list(zip(places, known, strict=True))[first : first + 4]
+            if self.output.dtype.kind == "f":
+                values = [self._evaluate(k, self.root, *member) for member in group]
+                for (place, _), value in zip(group, values, strict=True):
+                    k.write(self.output, [place], value.in_units(k, 1, place.coordinates[-1]))
+                continue
+            stored = self._looked_up(k, group) if self._table else self._quantized(k, group)
+            for i in range(0, len(group), together):
+                part = [place for place, _ in group[i : i + together]]
+                lanes = range(i * k.lanes, (i + len(part)) * k.lanes)
+                k.write(self.output, part, stored.shuffle(lanes))
+
+    def _views(self) -> list[View]:
+        return [self.output, *self.operands.values()]
+
+    def _with(self, views: Sequence[View]) -> "Epilogue":
+        operands = dict(zip(self.operands, views[1:], strict=True))
+        return replace(self, output=views[0], operands=operands)
+
+    def _evaluate(self, k: Kernel, root: Expr, place: Place, known: dict[Expr, Real]) -> Real:
+        channel = place.coordinates[-1]
+        for node in walk(root, stop=known):
+            if isinstance(node, Load):
+                known[node] = real.read_real(k, self.operands[node.tensor], place)
+            elif isinstance(node, Const):
+                known[node] = Real(k.splat(np.float32(node.value)))
+            elif isinstance(node, Apply):
+                known[node] = real.apply(
+                    k, node.function, [known[a] for a in node.arguments], channel
+                )
+            else:
+                assert isinstance(node, Quantize)
+                low, high = (
+                    k.splat(np.float32(n - node.zero_point)) for n in (node.low, node.high)
+                )
+                steps = known[node.value].in_units(k, node.scale, channel).max(low).min(high)
+                known[node] = Real(k.isa.round(steps), np.float32(node.scale), bound=255)
+        return known[root]
+
+    def _narrowed(
+        self,
+        k: Kernel,
+        group: Sequence[tuple[Place, dict[Expr, Real]]],
+        grid: Quantize,
+        dtype: np.dtype,
+        zero: int,
+    ) -> Vec:
+        """A grid's integers, moved so that its zero point is `zero`."""
+        steps = []
+        for place, known in group:
+            value = self._evaluate(k, grid.value, place, known)
+            vector = value.in_units(k, grid.scale, place.coordinates[-1])
+            fits_int32 = value.bound * float(np.abs(value.ratio(grid.scale)).max()) < 2**31
+            steps.append(vector if fits_int32 else vector.min(2**15))
+        shift = zero - grid.zero_point
+        return k.isa.narrow(k, steps, dtype, zero, grid.low + shift, grid.high + shift)
+
+    def _quantized(self, k: Kernel, group: Sequence[tuple[Place, dict[Expr, Real]]]) -> Vec:
+        assert isinstance(self.root, Quantize)
+        return self._narrowed(k, group, self.root, self.output.dtype, self.output.zero)
+
+    def _looked_up(self, k: Kernel, group: Sequence[tuple[Place, dict[Expr, Real]]]) -> Vec:
+        assert self._table and isinstance(self.root, Quantize)
+        (source, steps), dtype = self._table, self.output.dtype
+        indices = self._narrowed(k, group, source, _UINT8, source.zero_point - source.low)
+        stored = steps + self.output.zero
+        if dtype.itemsize == 1:
+            return k.isa.lookup(k, indices, stored.astype(np.uint8))
+        least = self.root.low - self.root.zero_point + self.output.zero
+        found = k.isa.lookup(k, indices, (stored - least).astype(np.uint8))
+        wide = found.convert("zext", element_of(dtype))
+        return wide + k.splat(dtype.type(least)).shuffle([0] * wide.lanes)
+
+    @cached_property
+    def _table(self) -> tuple[Quantize, np.ndarray] | None:
+        """If the output is a costly function of one 8-bit value: that value, and the function."""
+        assert isinstance(self.root, Quantize)
+        for node in walk(self.root.value):
+            above = walk(self.root, stop=[node])
+            if not all(isinstance(n, Apply | Quantize | Const) for n in above):
+                continue
+            if isinstance(node, Load) and node.tensor.dtype.kind != "f":
+                source = expression.stored_in(node.tensor, node)
+            else:
+                source = node
+            functions = [n.function for n in above if isinstance(n, Apply)]
+            if isinstance(source, Quantize) and (len(functions) > 1 or {*functions} - {*_CHEAP}):
+                values = (np.arange(256) + source.low - source.zero_point) * source.scale
+                found = expression.evaluate(self.root, {node: values.astype(np.float32)})
+                return source, np.rint(found / self.root.scale).astype(np.int64)
+        return None

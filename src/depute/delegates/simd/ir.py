@@ -1,0 +1,295 @@
+"""A thin layer over LLVM's text form: vectors and indices with operators, and loops.
+
+Code is emitted in SSA form and goes to the code generator as it is, with no IR passes.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32}
+
+
+def element_of(dtype: np.dtype) -> str:
+    return "float" if dtype.kind == "f" else f"i{dtype.itemsize * 8}"
+
+
+@dataclass(frozen=True)
+class Index:
+    """A 64-bit register plus a constant, kept apart so that it can become a displacement."""
+
+    function: "Function" = field(compare=False, repr=False)
+    base: str
+    offset: int = 0
+
+    def __str__(self) -> str:
+        return self._apply("add", self.base, self.offset).base if self.offset else self.base
+
+    def __add__(self, other: "Int") -> "Index":
+        if isinstance(other, int):
+            return Index(self.function, self.base, self.offset + other)
+        return self._apply("add", self.base, other.base) + (self.offset + other.offset)
+
+    def __mul__(self, factor: int) -> "Int":
+        if factor in (0, 1):
+            return self if factor else 0
+        return self._apply("mul", self.base, factor) + self.offset * factor
+
+    def __sub__(self, other: "Int") -> "Index":
+        return self + other * -1
+
+    def __rsub__(self, other: int) -> "Int":
+        return self * -1 + other
+
+    def __divmod__(self, divisor: int) -> tuple["Index", "Index"]:
+        """For an index that is not negative."""
+        quotient = self._apply("udiv", str(self), divisor)
+        return quotient, self._apply("sub", str(self), str(quotient * divisor))
+
+    __radd__ = __add__
+
+    def _apply(self, operation: str, a: str, b: str | int) -> "Index":
+        return Index(self.function, self.function.pure(f"{operation} i64 {a}, {b}"))
+
+
+Int = Index | int
+
+
+@dataclass(frozen=True, eq=False)
+class Vec:
+    """Integers are signed. A Python number beside one becomes a constant in every lane."""
+
+    function: "Function" = field(repr=False)
+    name: str
+    element: str
+    lanes: int
+
+    @property
+    def type(self) -> str:
+        return f"<{self.lanes} x {self.element}>"
+
+    @property
+    def is_float(self) -> bool:
+        return self.element == "float"
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def like(self, value: "Vec | float") -> "Vec":
+        if isinstance(value, Vec):
+            return value
+        return self.function.literal(value, self.element, self.lanes)
+
+    def __add__(self, other: "Vec | float") -> "Vec":
+        return self._binary("fadd" if self.is_float else "add", other)
+
+    def __sub__(self, other: "Vec | float") -> "Vec":
+        return self._binary("fsub" if self.is_float else "sub", other)
+
+    def __mul__(self, other: "Vec | float") -> "Vec":
+        return self._binary("fmul" if self.is_float else "mul", other)
+
+    def __truediv__(self, other: "Vec | float") -> "Vec":
+        return self._binary("fdiv", other)
+
+    def __and__(self, other: "Vec | int") -> "Vec":
+        return self._binary("and", other)
+
+    def __or__(self, other: "Vec | int") -> "Vec":
+        return self._binary("or", other)
+
+    def __xor__(self, other: "Vec | int") -> "Vec":
+        return self._binary("xor", other)
+
+    def __lshift__(self, bits: int) -> "Vec":
+        return self._binary("shl", bits)
+
+    def __rshift__(self, bits: int) -> "Vec":
+        return self._binary("ashr", bits)
+
+    def __lt__(self, other: "Vec | float") -> "Vec":
+        return self._binary("fcmp olt" if self.is_float else "icmp slt", other, "i1")
+
+    def __gt__(self, other: "Vec | float") -> "Vec":
+        return self._binary("fcmp ogt" if self.is_float else "icmp sgt", other, "i1")
+
+    def select(self, chosen: "Vec", otherwise: "Vec") -> "Vec":
+        return self._new(f"select {self}, {chosen}, {otherwise}", chosen.element)
+
+    def min(self, limit: "Vec | float") -> "Vec":
+        """A NaN in `self` stays; one in `limit` is ignored. That is one instruction on x86."""
+        return (self.like(limit) < self).select(self.like(limit), self)
+
+    def max(self, limit: "Vec | float") -> "Vec":
+        return (self.like(limit) > self).select(self.like(limit), self)
+
+    def fma(self, factor: "Vec | float", addend: "Vec | float") -> "Vec":
+        return self.call("fmuladd", self.like(factor), self.like(addend))
+
+    def call(self, generic: str, *others: "Vec") -> "Vec":
+        """An intrinsic of any target, whose operands and result have this type."""
+        suffix = f"v{self.lanes}{'f32' if self.is_float else self.element}"
+        return self.function.intrinsic(
+            f"{generic}.{suffix}", self.element, self.lanes, self, *others
+        )
+
+    def convert(self, operation: str, element: str) -> "Vec":
+        return self._new(f"{operation} {self} to <{self.lanes} x {element}>", element)
+
+    def to_float(self) -> "Vec":
+        return self if self.is_float else self.convert("sitofp", "float")
+
+    def bitcast(self, element: str) -> "Vec":
+        if element == self.element:
+            return self
+        lanes = self.lanes * BITS[self.element] // BITS[element]
+        return self._new(f"bitcast {self} to <{lanes} x {element}>", element, lanes)
+
+    def shuffle(self, order: Iterable[int], other: "Vec | float" = 0) -> "Vec":
+        """Lanes past this vector's last come from `other`."""
+        order = list(order)
+        if order == list(range(self.lanes)):
+            return self
+        mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
+        return self._new(f"shufflevector {self}, {self.like(other)}, {mask}", lanes=len(order))
+
+    def resized(self, lanes: int, filler: "Vec | float" = 0) -> "Vec":
+        return self.shuffle((min(lane, self.lanes) for lane in range(lanes)), filler)
+
+    def _binary(self, operation: str, other: "Vec | float", element: str | None = None) -> "Vec":
+        return self._new(f"{operation} {self}, {self.like(other).name}", element)
+
+    def _new(self, text: str, element: str | None = None, lanes: int | None = None) -> "Vec":
+        name = self.function.pure(text)
+        return Vec(self.function, name, element or self.element, lanes or self.lanes)
+
+
+def concatenate(vectors: Sequence[Vec]) -> Vec:
+    """The vectors have one type. The result may have spare lanes at its end."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        vectors = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
+    return vectors[0]
+
+
+class Function:
+    """The body of `void f(ptr %arguments)`.
+
+    Its only branches close loops that run at least once, so whatever was emitted earlier is
+    available later, and an instruction without side effects is emitted only once.
+    """
+
+    def __init__(self) -> None:
+        self.declarations: dict[str, None] = {}
+        self._entry = ["entry:"]
+        self._lines: list[str] = []
+        self._block = "entry"
+        self._known: dict[str, str] = {}
+
+    def text(self) -> str:
+        return "\n".join([*self._entry, *self._lines, "ret void"])
+
+    def argument(self) -> str:
+        """The next pointer of the table."""
+        slot = len(self._entry) // 2
+        self._entry.append(f"%slot{slot} = getelementptr ptr, ptr %arguments, i64 {slot}")
+        self._entry.append(f"%argument{slot} = load ptr, ptr %slot{slot}")
+        return f"%argument{slot}"
+
+    def statement(self, text: str) -> None:
+        self._lines.append(text)
+
+    def value(self, text: str) -> str:
+        name = f"%v{len(self._lines)}"
+        self._lines.append(f"{name} = {text}")
+        return name
+
+    def pure(self, text: str) -> str:
+        if text not in self._known:
+            self._known[text] = self.value(text)
+        return self._known[text]
+
+    def literal(self, value: float, element: str, lanes: int) -> Vec:
+        if element == "float":  # LLVM spells a float as the bits of the equal double
+            text = f"0x{np.float64(np.float32(value)).view(np.uint64):016X}"
+        else:
+            text = str(int(value))
+        return Vec(self, f"splat ({element} {text})", element, lanes)
+
+    def intrinsic(self, name: str, element: str, lanes: int, *operands: Vec) -> Vec:
+        head = f"<{lanes} x {element}> @llvm.{name}"
+        self.declarations[f"declare {head}({', '.join(v.type for v in operands)})"] = None
+        return Vec(self, self.pure(f"call {head}({', '.join(map(str, operands))})"), element, lanes)
+
+    def least(self, a: Int, b: Int) -> Int:
+        if isinstance(a, int) and isinstance(b, int):
+            return min(a, b)
+        smaller = self.pure(f"icmp slt i64 {a}, {b}")
+        return Index(self, self.pure(f"select i1 {smaller}, i64 {a}, i64 {b}"))
+
+    def greatest(self, a: Int, b: Int) -> Int:
+        return self.least(a * -1, b * -1) * -1
+
+    def broadcast(self, index: Int, lanes: int) -> Vec:
+        narrow = self.pure(f"trunc i64 {index} to i32")
+        return Vec(self, self.pure(f"bitcast i32 {narrow} to <1 x i32>"), "i32", 1).shuffle(
+            [0] * lanes
+        )
+
+    # Memory. Offsets are in bytes, and nothing needs to be aligned.
+
+    def address(self, pointer: str, offset: Int) -> str:
+        if isinstance(offset, Index):
+            pointer, offset = self._advance(pointer, offset.base), offset.offset
+        return self._advance(pointer, offset) if offset else pointer
+
+    def load(self, address: str, element: str, lanes: int) -> Vec:
+        """Of memory that this function does not write."""
+        name = self.pure(f"load <{lanes} x {element}>, ptr {address}, align 1")
+        return Vec(self, name, element, lanes)
+
+    def load_index(self, address: str) -> Index:
+        return Index(self, self.pure(f"load i64, ptr {address}, align 1"))
+
+    def store(self, value: Vec, address: str) -> None:
+        self.statement(f"store {value}, ptr {address}, align 1")
+
+    def prefetch(self, address: str) -> None:
+        """A hint, which never faults."""
+        self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        self.statement(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 2, i32 1)")
+
+    def _advance(self, pointer: str, offset: str | int) -> str:
+        return self.pure(f"getelementptr i8, ptr {pointer}, i64 {offset}")
+
+    # Loops
+
+    @contextmanager
+    def loop(self, count: Int, carry: list[Vec] | None = None) -> Iterator[Int]:
+        """`count` must be at least 1. The body reads and replaces the items of `carry`."""
+        if isinstance(count, int) and count <= 1:
+            assert count == 1
+            yield 0
+            return
+        carry = [] if carry is None else carry
+        limit, before, label = str(count), self._block, f"loop{len(self._lines)}"
+        self._lines += [f"br label %{label}", f"{label}:"]
+        self._block, first_phi = label, len(self._lines)
+        index = Index(self, self.value(f"phi i64 [0, %{before}]"))
+        for i, v in enumerate(carry):
+            name = self.value(f"phi {v.type} [{v.name}, %{before}]")
+            carry[i] = Vec(self, name, v.element, v.lanes)
+        yield index
+        following = self.value(f"add nuw nsw i64 {index}, 1")
+        for i, name in enumerate([following, *(v.name for v in carry)]):
+            self._lines[first_phi + i] += f", [{name}, %{self._block}]"
+        again = self.value(f"icmp ne i64 {following}, {limit}")
+        self._block = f"after_{label}"
+        self._lines += [f"br i1 {again}, label %{label}, label %{self._block}", f"{self._block}:"]
+
+    @contextmanager
+    def loops(self, counts: Sequence[Int], carry: list[Vec] | None = None) -> Iterator[list[Int]]:
+        with ExitStack() as nest:
+            yield [nest.enter_context(self.loop(count, carry)) for count in counts]

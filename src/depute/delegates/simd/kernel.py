@@ -1,0 +1,142 @@
+"""A function that works on views, with the buffers and constants that one call passes to it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from depute.delegates.simd.ir import Function, Int, Vec, concatenate, element_of
+from depute.delegates.simd.isa import Isa
+from depute.delegates.simd.view import Buffer, View
+from depute.runtime.arena import ALIGNMENT
+
+
+class Place(NamedTuple):
+    """`width` neighbours along a view's last axis. They fill the first lanes of a vector."""
+
+    coordinates: tuple[Int, ...]
+    width: int
+
+
+class Span(NamedTuple):
+    start: Int
+    width: int
+
+    def at(self, *leading: Int) -> Place:
+        return Place((*leading, self.start), self.width)
+
+
+class Kernel(Function):
+    """Scales and biases are data, not code, so that layers of one shape share a function."""
+
+    def __init__(self, isa: Isa) -> None:
+        super().__init__()
+        self.isa, self.lanes = isa, isa.lanes
+        self.constants = bytearray()
+        # The pointers that follow the one to `constants`.
+        self.pointers: dict[tuple[Buffer, int], str] = {}
+        self._constants_pointer = self.argument()
+        self._offsets: dict[bytes, int] = {}
+
+    def pointer(self, buffer: Buffer, offset: int = 0) -> str:
+        if (buffer, offset) not in self.pointers:
+            self.pointers[buffer, offset] = self.argument()
+        return self.pointers[buffer, offset]
+
+    def locate(self, view: View, coordinates: Sequence[Int]) -> str:
+        start = self.pointer(view.buffer, view.start * view.dtype.itemsize)
+        return self.address(start, view.offset(coordinates))
+
+    # Constants
+
+    def constant(self, values: np.ndarray, index: Int = 0) -> str:
+        """The address of `values[index]`. A whole vector may be read from there."""
+        content = values.tobytes()
+        if content not in self._offsets:
+            if len(content) > 4:
+                self.constants += bytes(-len(self.constants) % ALIGNMENT)
+            self._offsets[content] = len(self.constants)
+            self.constants += content + bytes(ALIGNMENT if values.ndim else 0)
+        return self.address(
+            self._constants_pointer, index * values.itemsize + self._offsets[content]
+        )
+
+    def splat(self, value: np.generic | np.ndarray) -> Vec:
+        """A whole register of a scalar. A narrow one is stored repeated, to load as 32 bits."""
+        word = np.full(4 // value.itemsize, value).view(np.int32).reshape(())
+        return self.load_splat(self.constant(word)).bitcast(element_of(value.dtype))
+
+    def load_splat(self, address: str, element: str = "i32") -> Vec:
+        return self.load(address, element, 1).shuffle([0] * self.lanes)
+
+    def per_channel(self, values: np.ndarray, channel: Int) -> Vec:
+        if values.size == 1:
+            return self.splat(values.reshape(()))
+        return self.load(self.constant(values, channel), element_of(values.dtype), self.lanes)
+
+    def table(self, values: Sequence[int] | np.ndarray, index: Int) -> Int:
+        return self.load_index(self.constant(np.array(values, np.int64), index))
+
+    # Views
+
+    def read(self, view: View, place: Place) -> Vec:
+        """Elements as they are stored. No byte outside the place is touched."""
+        element, (*leading, start) = element_of(view.dtype), place.coordinates
+        if view.strides[-1] == 0:
+            return self.load_splat(self.locate(view, place.coordinates), element)
+        if view.strides[-1] == 1:
+            found = self.load(self.locate(view, place.coordinates), element, place.width)
+        else:
+            addresses = [self.locate(view, (*leading, start + i)) for i in range(place.width)]
+            found = concatenate([self.load(address, element, 1) for address in addresses])
+        return found.resized(self.lanes)
+
+    def read_wide(self, view: View, place: Place) -> Vec:
+        """As float or as 32-bit integers."""
+        found = self.read(view, place)
+        if found.is_float:
+            return found
+        return found.convert("zext" if view.dtype.kind == "u" else "sext", "i32")
+
+    def write(self, view: View, places: Sequence[Place], values: Vec) -> None:
+        """`values` has `lanes` elements for each place. Neighbouring places share a store."""
+        runs: list[tuple[tuple[Int, ...], range]] = []
+        for number, (coordinates, width) in enumerate(places):
+            lanes = range(number * self.lanes, number * self.lanes + width)
+            if view.strides[-1] != 1:
+                *leading, start = coordinates
+                runs += [((*leading, start + i), lanes[i : i + 1]) for i in range(width)]
+            elif runs and self._continues(view, *runs[-1], coordinates, lanes):
+                runs[-1] = runs[-1][0], range(runs[-1][1].start, lanes.stop)
+            else:
+                runs.append((coordinates, lanes))
+        for coordinates, lanes in runs:
+            self.store(values.shuffle(lanes), self.locate(view, coordinates))
+
+    @staticmethod
+    def _continues(
+        view: View, first: Sequence[Int], taken: range, second: Sequence[Int], lanes: range
+    ) -> bool:
+        end = view.offset(first) + len(taken) * view.dtype.itemsize
+        return taken.stop == lanes.start and end == view.offset(second)
+
+    # Tiles
+
+    @contextmanager
+    def tiles(self, extent: int, size: int) -> Iterator[tuple[Int, Int]]:
+        """Loops over (number, start). The last tile moves back to fit, so one body serves all."""
+        with self.loop(-(-extent // size)) as number:
+            start = number * size
+            yield number, self.least(start, max(extent - size, 0)) if extent % size else start
+
+    def spans(self, start: Int, width: int) -> list[Span]:
+        return [Span(start + i, min(self.lanes, width - i)) for i in range(0, width, self.lanes)]
+
+    @contextmanager
+    def blocks(self, extent: int, most: int) -> Iterator[list[Span]]:
+        """Loops along an axis, with `most` vectors or fewer at a time."""
+        count = -(-extent // (most * self.lanes))
+        width = min(-(-extent // (count * self.lanes)) * self.lanes, extent)
+        with self.tiles(extent, width) as (_, start):
+            yield self.spans(start, width)

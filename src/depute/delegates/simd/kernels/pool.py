@@ -1,0 +1,47 @@
+"""Max and average pools. Windows are clipped to the image, so it needs no padding."""
+
+import numpy as np
+
+from depute.delegates.simd.epilogue import Epilogue
+from depute.delegates.simd.ir import Int, Vec
+from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.kernels.reduce import COMBINE, identity
+from depute.delegates.simd.real import Real, from_average, from_stored
+from depute.delegates.simd.view import View
+from depute.lower.primitives import Pool
+from depute.ops.quantized import zero_of
+from depute.ops.window import Window
+
+
+def pool(k: Kernel, image: View, layer: Pool, epilogue: Epilogue) -> None:
+    (*grid, channels), zero_point = epilogue.output.shape, zero_of(layer.input)
+    with k.loops(grid) as (n, y, x):
+        top, height = _clipped(k, layer.windows[0], y, image.shape[1])
+        left, width = _clipped(k, layer.windows[1], x, image.shape[2])
+
+        def result(total: Vec) -> Real:
+            if layer.function == "max":
+                return from_stored(k, image, total)
+            count = k.broadcast(height, k.lanes) * k.broadcast(width, k.lanes)
+            if total.is_float:
+                return Real(total / count.to_float())
+            own_total = total - count * k.splat(np.int32(image.zero - zero_point))
+            return from_average(k, image, own_total.to_float() / count.to_float(), zero_point)
+
+        with k.blocks(channels, most=8) as spans:
+            totals = [identity(k, layer.function, image.dtype.kind == "f")] * len(spans)
+            with k.loops([height, width], carry=totals) as (row, column):
+                for i, span in enumerate(spans):
+                    term = k.read_wide(image, span.at(n, top + row, left + column))
+                    totals[i] = COMBINE[layer.function](totals[i], term)
+            epilogue.write(k, [span.at(n, y, x) for span in spans], [result(t) for t in totals])
+
+
+def _clipped(k: Kernel, window: Window, output: Int, size: int) -> tuple[Int, Int]:
+    """Where a window starts in the image, and how many of its taps are inside."""
+    assert window.before < window.taps > window.after(size)  # so none is empty
+    start = output * window.stride - window.before
+    if not window.before and not window.after(size):
+        return start, window.taps
+    first = k.greatest(start, 0)
+    return first, k.least(start + window.taps, size) - first

@@ -1,0 +1,93 @@
+"""Sums, means and extremes along axes."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from depute.delegates.simd.epilogue import Epilogue
+from depute.delegates.simd.ir import Vec
+from depute.delegates.simd.kernel import Kernel, Place, Span
+from depute.delegates.simd.real import Real, from_stored
+from depute.delegates.simd.view import View, collapse
+
+# The sum of more 8-bit values than this may not fit 32 bits.
+MAX_INTEGER_TERMS = 2**23
+
+COMBINE: dict[str, Callable[[Vec, Vec], Vec]] = {
+    "sum": Vec.__add__,
+    "mean": Vec.__add__,
+    "max": Vec.max,
+    "min": Vec.min,
+}
+
+
+def identity(k: Kernel, function: str, is_float: bool) -> Vec:
+    extreme = math.inf if is_float else 2**31 - 1
+    value = {"max": -extreme, "min": extreme}.get(function, 0)
+    return k.literal(value, "float" if is_float else "i32", k.lanes)
+
+
+def fold_row(
+    k: Kernel, function: str, extent: int, total: list[Vec], term: Callable[[Span], Vec]
+) -> None:
+    """Combines each element of a row, once, into some lane of `total[0]`."""
+    combine, (whole, rest) = COMBINE[function], divmod(extent, k.lanes)
+    if whole:
+        with k.loop(whole, carry=total) as i:
+            total[0] = combine(total[0], term(Span(i * k.lanes, k.lanes)))
+    if rest:
+        lanes = [lane if lane < rest else lane + k.lanes for lane in range(k.lanes)]
+        neutral = identity(k, function, total[0].is_float)
+        total[0] = combine(total[0], term(Span(whole * k.lanes, rest)).shuffle(lanes, neutral))
+
+
+def across_lanes(function: str, total: Vec) -> Vec:
+    """Leaves the result in every lane."""
+    for bit in range(total.lanes.bit_length() - 1):
+        partners = total.shuffle(lane ^ 1 << bit for lane in range(total.lanes))
+        total = COMBINE[function](total, partners)
+    return total
+
+
+def reduce(k: Kernel, source: View, function: str, axes: Sequence[int], epilogue: Epilogue) -> None:
+    long_axes = [axis for axis, size in enumerate(source.shape) if size > 1]
+    kept = [axis for axis in long_axes if axis not in axes]
+    reduced = [axis for axis in long_axes if axis in axes]
+    count = math.prod(source.shape[axis] for axis in reduced)
+    epilogue = epilogue.each_view(View.squeezed)
+    start = identity(k, function, source.dtype.kind == "f")
+
+    def result(total: Vec) -> Real:
+        if function in ("max", "min"):
+            return from_stored(k, source, total)
+        divisor = np.float32(count if function == "mean" else 1)
+        if total.is_float:
+            return Real(total / k.splat(divisor))
+        centred = total - k.splat(np.int32(source.zero * count))
+        return Real(centred.to_float(), np.float32(source.scale) / divisor, bound=2**31)
+
+    if kept and kept[-1] == long_axes[-1]:  # lanes lie along the last axis, which stays
+        (source,) = collapse([source.transposed([*kept, *reduced])], len(kept))
+        *outer, extent = source.shape[: len(kept)]
+        last = len(outer)
+        source = source.transposed([*range(last), *range(last + 1, len(source.shape)), last])
+        with k.loops(outer) as position, k.blocks(extent, most=8) as spans:
+            totals = [start] * len(spans)
+            with k.loops(source.shape[last:-1], carry=totals) as inner:
+                for i, span in enumerate(spans):
+                    term = k.read_wide(source, span.at(*position, *inner))
+                    totals[i] = COMBINE[function](totals[i], term)
+            epilogue.write(k, [span.at(*position) for span in spans], [result(t) for t in totals])
+        return
+
+    (source,) = collapse([source.transposed([*kept, *reduced])], len(kept))
+    with k.loops(source.shape[: len(kept)]) as position:
+        total = [start]
+        with k.loops(source.shape[len(kept) : -1], carry=total) as inner:
+            row = (*position, *inner)
+            fold_row(
+                k, function, source.shape[-1], total, lambda s: k.read_wide(source, s.at(*row))
+            )
+        place = Place(tuple(position) or (0,), 1)
+        epilogue.write(k, [place], [result(across_lanes(function, total[0]))])

@@ -1,0 +1,77 @@
+"""Real values in registers, and arithmetic that puts off multiplying by their scales."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from depute.delegates.simd import elementary
+from depute.delegates.simd.ir import Int, Vec
+from depute.delegates.simd.kernel import Kernel, Place
+from depute.delegates.simd.view import View
+
+_FUNCTIONS: dict[str, Callable[..., Vec]] = {
+    "add": Vec.__add__,
+    "sub": Vec.__sub__,
+    "mul": Vec.__mul__,
+    "div": Vec.__truediv__,
+    "min": Vec.min,
+    "max": Vec.max,
+    "abs": lambda x: x.call("fabs"),
+    "sqrt": lambda x: x.call("sqrt"),
+    "exp": elementary.exp,
+    "log": elementary.log,
+    "tanh": elementary.tanh,
+    "logistic": elementary.logistic,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Real:
+    """`vector * scale`. A scale is float32: one number, or one for each channel."""
+
+    vector: Vec
+    scale: np.ndarray | np.float32 | None = None
+    # A bound on the size of the vector's elements, if they came from integers.
+    bound: float = np.inf
+
+    def in_units(self, k: Kernel, unit: float, channel: Int) -> Vec:
+        ratio = self.ratio(unit)
+        return self.vector if (ratio == 1).all() else self.vector * k.per_channel(ratio, channel)
+
+    def ratio(self, unit: float) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(
+                (np.float32(1) if self.scale is None else self.scale) / np.float32(unit)
+            )
+
+
+def from_stored(k: Kernel, view: View, wide: Vec) -> Real:
+    """The value of elements that `read_wide` gave."""
+    if wide.is_float:
+        return Real(wide)
+    centred = wide - k.splat(np.int32(view.zero)) if view.zero else wide
+    return Real(centred.to_float(), np.float32(view.scale), bound=255)
+
+
+def read_real(k: Kernel, view: View, place: Place) -> Real:
+    return from_stored(k, view, k.read_wide(view, place))
+
+
+def from_average(k: Kernel, view: View, average: Vec, zero_point: int) -> Real:
+    """An average of a tensor's own integers, with ties rounded away from 0, as LiteRT does."""
+    rounded = k.isa.round(average * (1 + 2**-21))
+    return Real(rounded - k.splat(np.float32(zero_point)), np.float32(view.scale), bound=255)
+
+
+def apply(k: Kernel, function: str, arguments: list[Real], channel: Int) -> Real:
+    a, b = arguments[0], arguments[-1]
+    # Quantized operands are added or multiplied as integers, and scaled once.
+    if len(arguments) == 2 and isinstance(a.scale, np.float32) and isinstance(b.scale, np.float32):
+        if function == "mul":
+            return Real(a.vector * b.vector, a.scale * b.scale, a.bound * b.bound)
+        if function in ("add", "sub"):
+            ratio = b.ratio(float(a.scale)) * np.float32(1 if function == "add" else -1)
+            total = b.vector.fma(k.splat(ratio), a.vector)
+            return Real(total, a.scale, a.bound + abs(float(ratio)) * b.bound)
+    return Real(_FUNCTIONS[function](*(x.in_units(k, 1, channel) for x in arguments)))
