@@ -56,9 +56,10 @@ def layer_output(
         return activate(node, sums)
     assert weights.quantization
     scales = weights.quantization.scales
-    # LiteRT multiplies the scales of legacy layers in float32, and the others in float64.
-    product = scale_of(x) * (scales if x.type == "UINT8" else scales.astype(np.float64))
-    real = product.astype(np.float64) / scale_of(node.outputs[0])
-    if x.type == "INT16":  # the sums outgrow 32 bits
+    # LiteRT's convolutions round twice, in fixed point, unless their sums outgrow 32 bits.
+    if node.op == "FULLY_CONNECTED" or x.type == "INT16":
+        real = scale_of(x) * scales.astype(np.float64) / scale_of(node.outputs[0])
         return finish(node, round_half_away(sums * real))
-    return finish(node, rescale(sums, real))
+    # It multiplies the scales of legacy ones in float32.
+    product = scale_of(x) * (scales if x.type == "UINT8" else scales.astype(np.float64))
+    return finish(node, rescale(sums, product.astype(np.float64) / scale_of(node.outputs[0])))

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+# Tests run in several processes, and their matrices are small.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--effort", type=int, default=1, help="multiply the number of random cases")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _no_isa_cap(monkeypatch):
+    monkeypatch.delenv("DEPUTE_ISA", raising=False)
