@@ -15,3 +15,7 @@ class DelegateError(RuntimeError):
 
 class DelegateWarning(RuntimeWarning):
     """A delegate failed and was dropped. Others took over its work."""
+
+
+class InputError(ValueError):
+    """A file given to a model cannot be read, or does not fit it."""

@@ -124,7 +124,7 @@ def details(executor: Executor, index: int) -> Details:
 def _sparsity(sparsity: Sparsity) -> Details:
     return {
         "traversal_order": np.array(sparsity.traversal_order, np.int32),
-        "block_map": np.array(sparsity.block_map, np.int32),
+        **({"block_map": np.array(sparsity.block_map, np.int32)} if sparsity.block_map else {}),
         "dim_metadata": [_level(level) for level in sparsity.levels],
     }
 

@@ -23,7 +23,7 @@ def read_options(op: str, operator: Table | None = None) -> Mapping[str, Any]:
 
 def union_slot(tag: int) -> tuple[int, int]:
     """The Operator slot that holds this tag, and its value there. The table is in the next."""
-    return (10, tag - SECOND_UNION) if tag > SECOND_UNION else (3, tag)
+    return (11, tag - SECOND_UNION) if tag > SECOND_UNION else (3, tag)
 
 
 def _value(table: Table | None, field: Field) -> Any:

@@ -150,7 +150,7 @@ class _Reader:
         op = schema.OPERATORS[number]
         custom_options = None
         if op == "CUSTOM":
-            raw = self.inline_or_outside(table, 5, 8)
+            raw = self.inline_or_outside(table, 5, 9)
             self.source.spend(len(raw))
             custom_options = bytes(raw)
         operands = table.ints(1)
@@ -163,7 +163,7 @@ class _Reader:
             options=read_options(op, table),
             omitted=tuple(position for position, i in enumerate(operands) if i == -1),
             custom_options=custom_options,
-            intermediates=_tensors(tensors, table.ints(7)),
+            intermediates=_tensors(tensors, table.ints(8)),
             version=code.scalar(2, "i", 1),
         )
 

@@ -166,8 +166,8 @@ class _Writer(Builder):
 
     def sparsity(self, sparsity: Sparsity) -> int:
         levels = self.tables([self.sparse_level(level) for level in sparsity.levels])
-        order, blocks = self.array(sparsity.traversal_order), self.array(sparsity.block_map)
-        return self.table({0: order, 1: blocks, 2: levels})
+        blocks = self.array(sparsity.block_map) if sparsity.block_map else None
+        return self.table({0: self.array(sparsity.traversal_order), 1: blocks, 2: levels})
 
     def sparse_level(self, level: SparseLevel) -> int:
         if level.segments is None:
@@ -184,7 +184,7 @@ class _Writer(Builder):
             1: self.indices(node.operands),
             2: self.indices(node.outputs),
             5: self.blob(node.custom_options) if node.custom_options else None,
-            7: self.indices(node.intermediates),
+            8: self.indices(node.intermediates),
         }
         if description := schema.option_tables().get(node.kind):
             given = (field for field in description.fields if field.name in node.options)

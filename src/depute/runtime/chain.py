@@ -83,17 +83,12 @@ class Chain:
     def _create(self, request: Request, optional: bool = False) -> Delegate | None:
         make = registry.factory(request) if isinstance(request, str) else request
         try:
-            made = make() if callable(make) and not isinstance(make, Delegate) else make
-            if not isinstance(made, Delegate):
-                raise TypeError(f"{type(made).__name__} is not a subclass of depute.Delegate")
-            if not isinstance(getattr(made, "name", None), str):
-                raise TypeError(f"{type(made).__name__} has no name")
+            return create(make)
         except Exception as error:
             # Where llvmlite has no wheels, running on NumPy is normal.
             if not (optional and isinstance(error, ModuleNotFoundError)):
                 self._report(_name_of(request), "start", error)
             return None
-        return made
 
     def _report(self, name: str, stage: str, error: Exception) -> None:
         cause = f"failed to {stage}: {type(error).__name__}: {error}"
@@ -103,6 +98,15 @@ class Chain:
         _log.debug("the delegate %r failed", name, exc_info=error)
         message = f"the delegate {name!r} was dropped, because it {cause}"
         warnings.warn(message, DelegateWarning, stacklevel=_callers_level())
+
+
+def create(make: Delegate | Callable[[], Delegate]) -> Delegate:
+    made = make() if callable(make) and not isinstance(make, Delegate) else make
+    if not isinstance(made, Delegate):
+        raise TypeError(f"{type(made).__name__} is not a subclass of depute.Delegate")
+    if not isinstance(getattr(made, "name", None), str):
+        raise TypeError(f"{type(made).__name__} has no name")
+    return made
 
 
 def _name_of(request: Request) -> str:

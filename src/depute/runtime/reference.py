@@ -13,6 +13,7 @@ class Reference(Delegate):
     """NumPy kernels that follow LiteRT's reference arithmetic."""
 
     name = "reference"
+    device = f"NumPy {np.__version__}"
 
     def refusal(self, node: Node) -> str | None:
         return ops.why_unknown(node)

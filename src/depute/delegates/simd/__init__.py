@@ -9,7 +9,7 @@ from depute.runtime.delegate import Delegate, Partition
 
 
 class Simd(Delegate):
-    """SIMD kernels, generated for this CPU. `DEPUTE_ISA` caps the instruction set."""
+    """Native kernels, generated for each layer and for this CPU."""
 
     name = "simd"
 

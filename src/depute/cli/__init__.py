@@ -1,0 +1,53 @@
+"""The `depute` command: parse, call, print."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import depute
+from depute.cli import delegates, demo, inspect, run, terminal
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (run.run, inspect.inspect, delegates.delegates, demo.demo):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _before(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Run .tflite models, and see what each delegate took."""
+    if version or not context.invoked_subcommand:
+        typer.echo(f"depute {depute.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", depute.DelegateWarning)
+            warnings.showwarning = lambda message, *_, **__: terminal.complain(
+                f"warning: {message}"
+            )
+            status = typer.main.get_command(app).main(arguments, "depute", standalone_mode=False)
+        sys.stdout.flush()
+    except terminal.BadInput as error:
+        terminal.complain(str(error))
+        status = BAD_INPUT
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except Exception as error:
+        # A usage error. Its class is Click's, or Typer's copy of that, depending on the version.
+        if not hasattr(error, "format_message"):
+            raise
+        terminal.complain(f"{error.format_message()} (see --help)")
+        status = BAD_INPUT
+    sys.exit(status or 0)

@@ -1,0 +1,50 @@
+"""`depute inspect`"""
+
+from rich.filesize import decimal
+
+from depute.cli.terminal import JsonFlag, ModelArgument, blaming, print_json, say, table
+from depute.model import load
+from depute.summary import Summary, TensorSummary, summarise
+
+_TENSOR_COLUMNS = ["", ">index", "name", "type", "shape", "quantization"]
+
+
+def inspect(model: ModelArgument, as_json: JsonFlag = False) -> None:
+    """Show a model's inputs, outputs, signatures, operators and cost."""
+    with blaming(model):
+        summary = summarise(load(model))
+    print_json(summary) if as_json else _show(model.name, summary)
+
+
+def _show(name: str, summary: Summary) -> None:
+    say(name, "bold")
+    say(
+        f"{decimal(summary.file_bytes)}, of which {decimal(summary.weight_bytes)} are weights; "
+        f"{summary.multiply_adds:,} multiply-adds; subgraphs: {summary.subgraphs}"
+    )
+    say()
+    ends = {"input": summary.inputs, "output": summary.outputs}
+    table(_TENSOR_COLUMNS, [_row(role, t.name, t) for role in ends for t in ends[role]])
+    for signature in summary.signatures:
+        say()
+        say(f"signature {signature.key}", "bold")
+        named = {"input": signature.inputs, "output": signature.outputs}
+        table(
+            _TENSOR_COLUMNS, [_row(role, *item) for role in named for item in named[role].items()]
+        )
+    say()
+    total = summary.multiply_adds or 1
+    rows = [
+        (o.op, o.count, o.folded or "", f"{o.multiply_adds:,}", f"{o.multiply_adds / total:.1%}")
+        for o in summary.operators
+    ]
+    table(["operator", ">count", ">folded", ">multiply-adds", ">share"], rows)
+    if summary.problems:
+        say()
+    for problem in summary.problems:
+        say(f"cannot run: {problem}", "yellow")
+
+
+def _row(role: str, name: str, tensor: TensorSummary) -> list[object]:
+    grid = f"scale {tensor.scale:.6g}, zero point {tensor.zero_point}" if tensor.scale else ""
+    return [role, tensor.index, name, tensor.type, list(tensor.shape_signature), grid]

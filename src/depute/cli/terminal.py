@@ -1,0 +1,87 @@
+"""Printing. Names come from files, so they are never markup and never control the terminal."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from depute.errors import InputError, ModelError
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+ModelArgument = Annotated[Path, typer.Argument(help="A .tflite file.", metavar="MODEL")]
+
+# Output that goes to a file or a pipe is not wrapped.
+_UNWRAPPED = 10_000
+
+
+class BadInput(Exception):
+    """Ends the command with one line on stderr."""
+
+
+@contextmanager
+def blaming(model: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, InputError) as error:  # these name their file
+        raise BadInput(error) from None
+    except (ValueError, RuntimeError, MemoryError) as error:
+        raise BadInput(f"{model}: {str(error) or 'out of memory'}") from None
+
+
+def printable(text: object) -> str:
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def complain(message: str) -> None:
+    print(f"depute: {printable(message)}", file=sys.stderr)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A header that starts with ">" aligns its column to the right."""
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for header in headers:
+        justify: Any = "right" if header.startswith(">") else "left"
+        grid.add_column(header.lstrip(">"), justify=justify, overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    console = _console()
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_json(report: object) -> None:
+    print(json.dumps(_plain(report), indent=2))
+
+
+def operator_shares(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} on {name}" for name, count in counts.items()) or "none"
+
+
+def _console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else _UNWRAPPED)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,72 @@
+"""NumPy's `.npy` and `.npz` files, and JSON on the way out."""
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from depute.errors import InputError
+from depute.files import write_atomically
+from depute.media.source import MAX_FILE_BYTES
+
+SUFFIXES = (".npy", ".npz", ".json")
+
+
+def is_numpy(content: bytes) -> bool:
+    return content.startswith((b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def decode_arrays(content: bytes) -> dict[str, np.ndarray]:
+    """The one array of a `.npy` file has the name ""."""
+    try:
+        if not content.startswith(b"PK"):
+            return {"": np.load(io.BytesIO(content), allow_pickle=False)}
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
+            if sum(entry.file_size for entry in entries) > MAX_FILE_BYTES:
+                raise ValueError(f"they are over the limit of {MAX_FILE_BYTES:,} bytes")
+            if not entries:
+                raise ValueError("the archive has none")
+            read = np.lib.format.read_array
+            return {e.filename[:-4]: read(archive.open(e), allow_pickle=False) for e in entries}
+    except Exception as error:  # zipfile, zlib and NumPy's header parser each have their own
+        raise InputError(f"its arrays cannot be read: {error}") from None
+
+
+def check_destination(path: Path, count: int) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(f"{path}: the output file must end in {', '.join(SUFFIXES)}")
+    if suffix == ".npy" and count != 1:
+        raise InputError(f"{path}: there are {count} outputs, and .npy holds one: use .npz")
+
+
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    check_destination(path, len(arrays))
+    content = io.BytesIO()
+    if path.suffix.lower() == ".npy":
+        np.save(content, next(iter(arrays.values())))
+    elif path.suffix.lower() == ".json":
+        content.write(json.dumps({name: plain(a) for name, a in arrays.items()}).encode())
+    else:
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    np.save(file, array)
+    try:
+        write_atomically(path, content.getvalue())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def plain(array: np.ndarray) -> Any:
+    """What JSON can hold: NaN and infinity become null, and a complex number a pair."""
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], axis=-1)
+    if array.dtype.kind == "f":
+        return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
+    return array.tolist()

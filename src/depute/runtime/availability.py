@@ -1,0 +1,36 @@
+"""Which delegates work on this machine: what `depute delegates` shows."""
+
+import inspect
+from dataclasses import dataclass
+
+from depute.runtime import registry
+from depute.runtime.chain import create
+
+
+@dataclass(frozen=True)
+class Availability:
+    name: str
+    available: bool
+    description: str | None
+    # What it runs on, if the delegate has a `device` attribute.
+    device: str | None
+    # Why it does not work, and how to get it, in the delegate's own words.
+    reason: str | None
+
+
+def survey() -> list[Availability]:
+    return [_try(name) for name in registry.installed()]
+
+
+def _try(name: str) -> Availability:
+    try:
+        delegate = create(registry.factory(name))
+        device = getattr(delegate, "device", None)
+        delegate.close()
+    except Exception as error:
+        reason = str(error) or type(error).__name__
+        if isinstance(error, ModuleNotFoundError) and error.name:
+            reason += f": install the package that has {error.name.partition('.')[0]}"
+        return Availability(name, False, None, None, reason)
+    description = inspect.cleandoc(type(delegate).__doc__ or "").partition("\n")[0]
+    return Availability(name, True, description or None, device and str(device), None)

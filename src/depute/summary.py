@@ -1,0 +1,117 @@
+"""What a model takes, gives and costs: what `depute inspect` shows."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from depute import ops
+from depute.errors import PrepareError
+from depute.model import Model, Node, Shape, Subgraph, Tensor
+from depute.runtime.resolve import Resolver
+
+
+@dataclass(frozen=True)
+class TensorSummary:
+    index: int
+    name: str
+    type: str
+    shape: Shape
+    # The shape again, with -1 for each size that may change.
+    shape_signature: Shape
+    scale: float | None
+    zero_point: int | None
+
+
+@dataclass(frozen=True)
+class SignatureSummary:
+    key: str
+    subgraph: int
+    inputs: dict[str, TensorSummary]
+    outputs: dict[str, TensorSummary]
+
+
+@dataclass(frozen=True)
+class OperatorSummary:
+    op: str
+    count: int
+    # How many of them are computed once, when the model is loaded.
+    folded: int
+    multiply_adds: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    description: str
+    file_bytes: int
+    weight_bytes: int
+    subgraphs: int
+    inputs: list[TensorSummary]
+    outputs: list[TensorSummary]
+    signatures: list[SignatureSummary]
+    operators: list[OperatorSummary]
+    multiply_adds: int
+    # Why depute cannot run it. Shapes and costs are then from the file, and may be stale.
+    problems: list[str]
+
+
+def summarise(model: Model) -> Summary:
+    graphs, problems = [], []
+    running, folded = defaultdict[str, list[int]](list), defaultdict[str, int](int)
+    for subgraph in model.subgraphs:
+        try:
+            resolved = Resolver(subgraph).resolve({})
+        except PrepareError as error:
+            problems.append(str(error))
+            graphs.append(subgraph)
+        else:
+            graphs.append(resolved.graph)
+            for node in resolved.folded:
+                folded[node.op] += 1
+        unknown = {node.op: why for node in graphs[-1].nodes if (why := ops.why_unknown(node))}
+        problems += [f"{op}: {why}" for op, why in unknown.items()]
+        for node in graphs[-1].nodes:
+            running[node.op].append(_cost(node))
+    operators = [
+        OperatorSummary(op, len(running[op]) + folded[op], folded[op], sum(running[op]))
+        for op in sorted({*running, *folded})
+    ]
+    weights = (t.data for graph in model.subgraphs for t in graph.tensors if t.data is not None)
+    return Summary(
+        model.description,
+        file_bytes=len(model.content),
+        weight_bytes=sum({data.ctypes.data: data.nbytes for data in weights}.values()),
+        subgraphs=len(graphs),
+        inputs=[_tensor(tensor) for tensor in graphs[0].inputs],
+        outputs=[_tensor(tensor) for tensor in graphs[0].outputs],
+        signatures=_signatures(model, graphs),
+        operators=sorted(operators, key=lambda operator: -operator.multiply_adds),
+        multiply_adds=sum(operator.multiply_adds for operator in operators),
+        problems=list(dict.fromkeys(problems)),
+    )
+
+
+def _cost(node: Node) -> int:
+    try:
+        return ops.cost(node)
+    except (IndexError, ZeroDivisionError):  # a node that no shape rule has passed
+        return 0
+
+
+def _tensor(tensor: Tensor) -> TensorSummary:
+    q = tensor.quantization
+    scale, zero_point = (q.scale, q.zero_point) if q and q.per_tensor else (None, None)
+    signature = tensor.shape_signature or tensor.shape
+    return TensorSummary(
+        tensor.index, tensor.name, tensor.type, tensor.shape, signature, scale, zero_point
+    )
+
+
+def _signatures(model: Model, graphs: list[Subgraph]) -> list[SignatureSummary]:
+    summaries = []
+    for signature in model.signatures:
+        tensors = graphs[signature.subgraph].tensors
+        inputs, outputs = (
+            {name: _tensor(tensors[index]) for name, index in ends.items()}
+            for ends in (signature.inputs, signature.outputs)
+        )
+        summaries.append(SignatureSummary(signature.key, signature.subgraph, inputs, outputs))
+    return summaries
