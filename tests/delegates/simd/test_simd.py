@@ -1,0 +1,103 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import depute
+from depute.delegates.simd import isa
+from tests.support import guard_pages
+from tests.support.delegates import line, random_graph
+from tests.support.graphs import Graph, assert_close, owners
+from tests.support.peer import ROOT
+
+
+@pytest.fixture(params=[i.name for i in isa.available()])
+def each_isa(request, monkeypatch):
+    monkeypatch.setenv("DEPUTE_ISA", request.param)
+    assert depute.delegates.Simd().device.startswith(f"{request.param} on ")
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+
+
+def on_simd(g, *outputs):
+    interpreter = g.open(*outputs, strict=True)
+    assert set(owners(interpreter)) == {"simd"}
+    return g.run(interpreter)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_fused_float_graphs(each_isa, seed, monkeypatch):
+    g, outputs = random_graph(seed)
+    wanted = g.expected(*outputs)
+    guard_pages.install(monkeypatch, "after" if seed % 3 else "before")
+    assert_close(on_simd(g, *outputs), wanted, g)
+
+
+@pytest.mark.parametrize("type", ["INT8", "UINT8"])
+@pytest.mark.parametrize("seed", range(12))
+def test_fusion_keeps_each_rounding_and_clamp(each_isa, type, seed, monkeypatch):
+    """With every tensor kept, nothing is fused. Only a rare tie may then round the other way."""
+    g, outputs = random_graph(seed, type, size=5)
+    apart = g.run(g.open(*outputs, experimental_preserve_all_tensors=True))
+    guard_pages.install(monkeypatch, "after" if seed % 3 else "before")
+    for fused, wanted in zip(on_simd(g, *outputs), apart, strict=True):
+        assert np.mean(fused != wanted) < 0.01
+
+
+@pytest.mark.parametrize("type", ["FLOAT32", "INT8", "UINT8"])
+def test_weights_too_large_for_the_cache(each_isa, type, monkeypatch):
+    g = Graph(type)
+    x = g.input([1, 7, 5, 131])
+    g.add("CONV_2D", x, *g.parameters(x, [150, 3, 3, 131]), padding="SAME", stride_h=1, stride_w=1)
+    wanted = g.expected()
+    guard_pages.install(monkeypatch, "after")
+    assert_close(on_simd(g), wanted)
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        ("EXP", np.exp),
+        ("LOG", np.log),
+        ("TANH", np.tanh),
+        ("LOGISTIC", lambda x: 1 / (1 + np.exp(-x))),
+        ("RSQRT", lambda x: 1 / np.sqrt(x)),
+    ],
+)
+def test_elementary_functions_over_the_whole_range(each_isa, op, function):
+    sizes = np.concatenate([np.geomspace(1e-42, 3e38, 4000), np.linspace(0, 100, 4000), [np.inf]])
+    x, g = np.float32([*sizes, *-sizes, np.nan]), Graph()
+    g.add(op, g.feed(x))
+    with np.errstate(all="ignore"):
+        wanted = np.float32(function(np.float64(x)))
+    np.testing.assert_allclose(on_simd(g)[0], wanted, rtol=2e-6, atol=1e-34)
+
+
+@pytest.mark.parametrize(("side", "offset"), [("after", 40), ("before", -1)])
+def test_the_guard_pages_really_fault(side, offset):
+    setup = "import ctypes; from tests.support.guard_pages import guarded; "
+    read = f"a = guarded(40, {side!r}); ctypes.string_at(a.ctypes.data + {{}}, 1)"
+    assert python(setup + read.format(39)).returncode == 0
+    assert python(setup + read.format(offset)).returncode < 0
+
+
+def test_a_mistyped_instruction_set(monkeypatch):
+    monkeypatch.setenv("DEPUTE_ISA", "avx3")
+    with pytest.warns(depute.DelegateWarning, match="DEPUTE_ISA is 'avx3': choose from portable"):
+        assert owners(line(1).open()) == ["reference"]
+
+
+def test_without_llvmlite_numpy_runs_it_silently():
+    done = python(
+        "import sys; sys.modules['llvmlite'] = None; from depute.demo import run_demo;"
+        "result = run_demo(0)[1]; print(result.answer, *result.milliseconds)"
+    )
+    assert (done.stdout, done.stderr) == ("star reference\n", "")
+
+
+def test_importing_depute_loads_only_numpy_and_flatbuffers():
+    loaded = python("import sys, depute; print(*sys.modules)").stdout.split()
+    assert "numpy" in loaded and not {"llvmlite", "PIL", "rich", "typer"} & set(loaded)

@@ -1,0 +1,49 @@
+"""Runs the examples in the README and the manual, on the published models that they name."""
+
+import re
+import shlex
+
+import pytest
+
+from depute.cli import main
+from tests.support.peer import ROOT, published
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("depute ")]
+
+
+@pytest.fixture
+def among_models(tmp_path, monkeypatch):
+    for path in [*published("").glob("*.tflite"), *published("inputs").iterdir()]:
+        (tmp_path / path.name).symlink_to(path)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python(page, among_models, capsys):
+    """A page is one program. The comment after a `print` is what it prints."""
+    program = "\n".join(blocks(page, "python"))
+    exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
+    printed = capsys.readouterr().out.splitlines()
+    for promised in re.findall(r"^ *print\(.*\)  # (.*)$", program, re.MULTILINE):
+        assert promised in printed
+
+
+@pytest.mark.parametrize("arguments", [c for p in PAGES for c in commands(p)], ids=" ".join)
+def test_command(arguments, among_models):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(arguments)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
