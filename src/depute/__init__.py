@@ -1,9 +1,10 @@
 """Runs `.tflite` models, and says what each delegate took and why it refused the rest."""
 
 from depute import delegates
-from depute.errors import DelegateError, DelegateWarning, ModelError, PrepareError
-from depute.interpreter import Interpreter, OpResolverType, SignatureRunner
+from depute.errors import DelegateError, DelegateWarning, InvokeError, ModelError, PrepareError
+from depute.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from depute.model import Node, Quantization, Tensor
+from depute.ops.custom import register_op
 from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.report import Delegation, NodeReport
 
@@ -15,6 +16,7 @@ __all__ = [
     "DelegateWarning",
     "Delegation",
     "Interpreter",
+    "InvokeError",
     "ModelError",
     "Node",
     "NodeReport",
@@ -25,4 +27,6 @@ __all__ = [
     "SignatureRunner",
     "Tensor",
     "delegates",
+    "load_delegate",
+    "register_op",
 ]

@@ -9,6 +9,10 @@ class PrepareError(RuntimeError, ValueError):
     """The model was read but cannot run: an operator is unsupported or its operands don't fit."""
 
 
+class InvokeError(RuntimeError, ValueError):
+    """The values that reached an operator are at fault, such as an index that is out of range."""
+
+
 class DelegateError(RuntimeError):
     """A delegate failed, and `strict=True` forbade falling back."""
 

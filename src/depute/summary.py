@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from depute import ops
-from depute.errors import PrepareError
+from depute.errors import ModelError, PrepareError
 from depute.model import Model, Node, Shape, Subgraph, Tensor
 from depute.runtime.resolve import Resolver
 
@@ -54,22 +54,23 @@ class Summary:
 
 
 def summarise(model: Model) -> Summary:
-    graphs, problems = [], []
+    graphs, problems, resolver = list(model.subgraphs), [], Resolver(model)
     running, folded = defaultdict[str, list[int]](list), defaultdict[str, int](int)
-    for subgraph in model.subgraphs:
+    for index in sorted({0, *(signature.subgraph for signature in model.signatures)}):
         try:
-            resolved = Resolver(subgraph).resolve({})
-        except PrepareError as error:
+            resolved = resolver.resolve(index, {})
+        except (PrepareError, ModelError) as error:
             problems.append(str(error))
-            graphs.append(subgraph)
+            nodes = list(graphs[index].nodes)
         else:
-            graphs.append(resolved.graph)
-            for node in resolved.folded:
+            graphs[index] = Subgraph(tuple(resolved.tensors), (), resolved.inputs, resolved.outputs)
+            nodes = [n for g in resolved.walk() for x in g.nodes for n in g.originals.get(x, [x])]
+            for node in (node for graph in resolved.walk() for node in graph.folded):
                 folded[node.op] += 1
-        unknown = {node.op: why for node in graphs[-1].nodes if (why := ops.why_unknown(node))}
-        problems += [f"{op}: {why}" for op, why in unknown.items()]
-        for node in graphs[-1].nodes:
+        for node in nodes:
             running[node.op].append(_cost(node))
+            if why := ops.why_unknown(node):
+                problems.append(f"{node.op}: {why}")
     operators = [
         OperatorSummary(op, len(running[op]) + folded[op], folded[op], sum(running[op]))
         for op in sorted({*running, *folded})
@@ -92,7 +93,7 @@ def summarise(model: Model) -> Summary:
 def _cost(node: Node) -> int:
     try:
         return ops.cost(node)
-    except (IndexError, ZeroDivisionError):  # a node that no shape rule has passed
+    except (IndexError, ZeroDivisionError, ValueError):  # a node that no shape rule has passed
         return 0
 
 

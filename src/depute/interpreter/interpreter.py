@@ -1,20 +1,27 @@
 """`Interpreter`, with LiteRT's arguments and methods."""
 
+import copy
 import enum
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from depute.interpreter import tensors
+from depute.interpreter.call import call
 from depute.interpreter.signature import SignatureRunner
 from depute.interpreter.tensors import Details
 from depute.model import Model, load, parse
 from depute.runtime.chain import Chain, Request
+from depute.runtime.context import Context
 from depute.runtime.executor import Executor
+from depute.runtime.plan import cleared
+from depute.runtime.registry import BUILT_IN
 from depute.runtime.report import Delegation
+
+_PICKLE_VERSION = 1
 
 
 class OpResolverType(enum.Enum):
@@ -64,17 +71,33 @@ class Interpreter:
         if resolver == "BUILTIN_REF":
             requests.append("reference")
 
-        self._model = _open(model_path, model_content)
-        self._signatures = {signature.key: signature for signature in self._model.signatures}
+        self._start(
+            _open(model_path, model_content),
+            requests,
+            strict,
+            int(num_threads or 1),
+            experimental_preserve_all_tensors,
+        )
+
+    def _start(
+        self, model: Model, requests: list[Request], strict: bool, threads: int, keep_all: bool
+    ) -> None:
+        self._model, self._requests = model, requests
+        self._signatures = {signature.key: signature for signature in model.signatures}
         self._chain = Chain(requests, strict)
         self._close = weakref.finalize(self, self._chain.close)
-        self._executors = [
-            Executor(graph, self._chain, int(num_threads or 1), experimental_preserve_all_tensors)
-            for graph in self._model.subgraphs
-        ]
+        self._context = Context(model, self._chain, threads, keep_all)
+        self._executors = [Executor(self._context, i) for i in range(len(model.subgraphs))]
         self._main = self._executors[0]
 
     # Running
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Runs the model on arrays, given in order or by name, and resizes it to fit them.
+
+        Returns the output, or a tuple of several, which can also be indexed by name.
+        """
+        return call(self._main, self._model.signatures, inputs, named)
 
     def allocate_tensors(self) -> None:
         """Infers shapes, hands the nodes to delegates and has them prepare."""
@@ -85,13 +108,14 @@ class Interpreter:
         tensors.write(self._main, tensor_index, value)
 
     def invoke(self) -> None:
-        if not self._main.resolved:
+        if not self._main.buffers and not self._main.plan:
             raise RuntimeError("Invoke called on model that is not ready: call allocate_tensors()")
         self._main.invoke()
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of the tensor's value."""
-        return tensors.read(self._executor(subgraph_index), tensor_index)
+        executor = self._executor(subgraph_index) if subgraph_index else self._main
+        return tensors.read(executor, tensor_index)
 
     def tensor(self, tensor_index: int) -> Callable[[], np.ndarray]:
         """A function that returns a view on the tensor's memory, valid until it is resized."""
@@ -102,8 +126,9 @@ class Interpreter:
         tensors.resize(self._main, input_index, tensor_size, strict)
 
     def reset_all_variables(self) -> None:
-        for executor in self._executors:
-            executor.reset_variables()
+        """As in LiteRT, this resets recurrent layers, and not resource variables."""
+        for key, value in self._context.resources.entries.items():
+            cleared(value, key)
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         if signature_key is None:
@@ -123,8 +148,8 @@ class Interpreter:
     @property
     def delegation(self) -> Delegation:
         """Where each operator of the main subgraph runs, and of each signature called so far."""
-        used = (e for e in self._executors if e is self._main or e.resolved)
-        reports = [executor.allocate() for executor in used]
+        used = (e for e in self._executors if e is self._main or e.plan)
+        reports = [executor.allocate().delegation() for executor in used]
         return Delegation(
             tuple(node for report in reports for node in report.nodes),
             tuple(node for report in reports for node in report.folded),
@@ -138,11 +163,13 @@ class Interpreter:
         self._chain.add(delegate)
         try:
             for executor in self._executors:
-                if executor.resolved:
+                if executor.plan:
                     executor.allocate()
         except BaseException:
             self._chain.keep_only(before)
             raise
+        on_cpu = [isinstance(request, str) and request in BUILT_IN for request in self._requests]
+        self._requests.insert([*on_cpu, True].index(True), delegate)
 
     def close(self) -> None:
         """Closes the delegates now, instead of when the interpreter is collected."""
@@ -155,6 +182,34 @@ class Interpreter:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model itself travels, with its settings, shapes, tensors and state."""
+        context = self._context
+        return {
+            "version": _PICKLE_VERSION,
+            "content": bytes(self._model.content),
+            "settings": (self._requests, self._chain.strict, context.threads, context.keep_all),
+            "subgraphs": [(e.shapes, e.buffers if e.plan else None) for e in self._executors],
+            "resources": context.resources.entries,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise ValueError("this interpreter was pickled by a newer depute")
+        self._start(parse(state["content"]), *state["settings"])
+        entries = self._context.resources.entries
+        entries.update(copy.deepcopy(state["resources"]))
+        for executor, (shapes, buffers) in zip(self._executors, state["subgraphs"], strict=True):
+            executor.shapes.update(shapes)
+            if buffers is not None:
+                executor.allocate()
+                for index in buffers.keys() & executor.buffers.keys():
+                    if executor.buffers[index].shape == buffers[index].shape:
+                        executor.buffers[index][...] = buffers[index]
+        for key, value in state["resources"].items():  # allocating has cleared some
+            if isinstance(value, np.ndarray):
+                entries[key][...] = value
 
     # Describing
 
@@ -189,17 +244,20 @@ class Interpreter:
         }
 
     def _get_ops_details(self) -> list[Details]:
-        return [
-            {
-                "index": node.index,
-                "op_name": node.op,
-                "inputs": np.array([t.index if t else -1 for t in node.operands], np.int32),
-                "outputs": np.array([tensor.index for tensor in node.outputs], np.int32),
-                "operand_types": [tensor.dtype.type for tensor in node.inputs],
-                "result_types": [tensor.dtype.type for tensor in node.outputs],
-            }
-            for node in self._main.stored.nodes
-        ]
+        return [self._get_op_details(node.index) for node in self._main.stored.nodes]
+
+    def _get_op_details(self, op_index: int) -> Details:
+        if not 0 <= op_index < len(self._main.stored.nodes):
+            raise ValueError("Invalid node index")
+        node = self._main.stored.nodes[op_index]
+        return {
+            "index": node.index,
+            "op_name": node.op,
+            "inputs": np.array([t.index if t else -1 for t in node.operands], np.int32),
+            "outputs": np.array([tensor.index for tensor in node.outputs], np.int32),
+            "operand_types": [tensors.numpy_type(tensor) for tensor in node.inputs],
+            "result_types": [tensors.numpy_type(tensor) for tensor in node.outputs],
+        }
 
     def _executor(self, subgraph_index: int) -> Executor:
         if not 0 <= subgraph_index < len(self._executors):
@@ -208,6 +266,13 @@ class Interpreter:
                 f"which has {len(self._executors)} subgraphs."
             )
         return self._executors[subgraph_index]
+
+
+def load_delegate(library: str, options: dict[str, Any] | None = None) -> NoReturn:
+    """Raises LiteRT's error for a library that does not load, which programs fall back on."""
+    raise ValueError(
+        f"Failed to load delegate from {library}: depute does not load LiteRT's native delegates"
+    )
 
 
 def _listed(requests: Request | Sequence[Request] | None) -> list[Request]:

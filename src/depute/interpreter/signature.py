@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from depute.interpreter import tensors
+from depute.interpreter.call import run
 from depute.model import Signature
 from depute.runtime.executor import Executor
 
@@ -23,15 +22,9 @@ class SignatureRunner:
                 "Invalid number of inputs provided for running a SignatureDef, "
                 f"expected {len(indices)} vs provided {len(inputs)}"
             )
-        for name, value in inputs.items():
-            if name not in indices:
-                raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
-            if np.shape(value) != executor.shape(indices[name]):
-                tensors.resize(executor, indices[name], np.shape(value), strict=False)
-        executor.allocate()
-        for name, value in inputs.items():
-            tensors.write(executor, indices[name], value)
-        executor.invoke()
+        if unknown := [name for name in inputs if name not in indices]:
+            raise ValueError(f"Invalid Input name ({unknown[0]}) for SignatureDef")
+        run(executor, {indices[name]: value for name, value in inputs.items()})
         outputs = sorted(self._signature.outputs.items())
         return {name: tensors.read(executor, index) for name, index in outputs}
 

@@ -23,16 +23,18 @@ def stored(executor: Executor, index: int) -> Tensor:
 
 def array(executor: Executor, index: int) -> np.ndarray:
     """The tensor's own memory."""
-    if executor.resolved and (buffer := executor.buffers.get(index)) is not None:
+    if (buffer := executor.buffers.get(index)) is not None:
         return buffer
-    tensor = stored(executor, index)
-    if executor.resolved:
-        tensor = executor.resolved.graph.tensors[index]
+    tensor, plan = stored(executor, index), executor.plan
+    if plan:
+        tensor = plan.graph.tensors[index]
+        if tensor.is_dynamic:
+            return plan.values[tensor]
     if tensor.data is not None:
         if tensor.is_opaque or tensor.sparsity:
             raise ValueError(f"Tensor {index} is packed ({tensor.type}) and cannot be read")
         return tensor.data
-    if not executor.resolved:
+    if not plan:
         raise ValueError("Tensor data is null. Run allocate_tensors() first")
     raise ValueError(
         f"Tensor {index} ({tensor.name!r}) is an intermediate, which is not kept. "
@@ -42,21 +44,40 @@ def array(executor: Executor, index: int) -> np.ndarray:
 
 def read(executor: Executor, index: int) -> Any:
     value = array(executor, index)
-    return value.copy() if value.ndim else value[()]
+    return value.copy() if value.ndim or value.dtype.hasobject else value[()]
 
 
 def write(executor: Executor, index: int, value: Any) -> None:
-    value, buffer = np.asarray(value), executor.buffers.get(index) if executor.resolved else None
-    if buffer is None or value.shape != buffer.shape or value.dtype != buffer.dtype:
-        _check_value(executor, stored(executor, index), value)
+    value, buffer = np.asarray(value), executor.buffers.get(index)
+    if (
+        buffer is None
+        or value.shape != buffer.shape
+        or value.dtype is not buffer.dtype
+        or value.dtype.hasobject
+    ):
+        tensor = stored(executor, index)
+        if tensor.type == "STRING" and value.dtype.kind in "SUO":
+            value = _as_bytes(value)
+        _check_value(executor, tensor, value)
         buffer = executor.buffers[index]
     buffer[...] = value
+
+
+def _as_bytes(strings: np.ndarray) -> np.ndarray:
+    items = [item.encode() if isinstance(item, str) else item for item in strings.ravel().tolist()]
+    if not all(isinstance(item, bytes) for item in items):
+        raise ValueError("Cannot set tensor: a STRING tensor takes only bytes and str")
+    return np.array(items, object).reshape(strings.shape)
+
+
+def numpy_type(tensor: Tensor) -> type:
+    return np.bytes_ if tensor.type == "STRING" else tensor.dtype.type
 
 
 def _check_value(executor: Executor, tensor: Tensor, value: np.ndarray) -> None:
     index, shape = tensor.index, executor.shape(tensor.index)
     complaint = None
-    if value.dtype.newbyteorder("=") != tensor.dtype:
+    if value.dtype.newbyteorder("=") != tensor.dtype or tensor.type == "RESOURCE":
         complaint = (
             f"Got value of type {value.dtype.name.upper()} but expected type {tensor.type} "
             f"for input {index}, name: {tensor.name} "
@@ -71,7 +92,7 @@ def _check_value(executor: Executor, tensor: Tensor, value: np.ndarray) -> None:
             f"Dimension mismatch. Got {value.shape[axis]} but expected {shape[axis]} "
             f"for dimension {axis} of input {index}."
         )
-    elif not executor.resolved:
+    elif not executor.plan:
         complaint = "Tensor is unallocated. Try calling allocate_tensors() first"
     elif index not in executor.buffers:
         complaint = f"Tensor {index} is a constant or an intermediate, not an input."
@@ -83,8 +104,8 @@ def resize(executor: Executor, index: int, size: Any, strict: bool) -> None:
     tensor, sizes = stored(executor, index), np.array(size, np.int64)
     if sizes.ndim != 1:
         raise ValueError(f"Shape should be 1D instead of {sizes.ndim}.")
-    if tensor not in executor.stored.inputs:
-        raise ValueError(f"Cannot resize tensor {index}: it is not an input")
+    if tensor not in executor.stored.inputs and not tensor.is_variable:
+        raise ValueError(f"Cannot resize tensor {index}: it is not an input or a variable")
     shape, signature = tuple(sizes.tolist()), tensor.shape_signature or tensor.shape
     try:
         check_shape(shape)
@@ -109,7 +130,7 @@ def details(executor: Executor, index: int) -> Details:
         "index": tensor.index,
         "shape": np.array(shape, np.int32),
         "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
-        "dtype": tensor.dtype.type,
+        "dtype": numpy_type(tensor),
         "quantization": (q.scale, q.zero_point) if q and q.per_tensor else (0.0, 0),
         "quantization_parameters": {
             "scales": np.array(q.scales if q else [], np.float32),

@@ -1,8 +1,9 @@
 """Rewrites operators into a few primitives, and fuses them, so that back ends stay small."""
 
+from depute.lower.builder import Unsupported
 from depute.lower.fusion import fuse
 from depute.lower.primitives import Primitive
-from depute.lower.rules import Unsupported, lower_node
+from depute.lower.rules import lower_node
 from depute.runtime.delegate import Partition
 
 __all__ = ["Unsupported", "lower", "lower_node"]

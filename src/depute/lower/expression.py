@@ -1,11 +1,16 @@
-"""Elementwise expressions on real values. A shared node is computed once."""
+"""Elementwise expressions. A shared node is computed once.
+
+A value is FLOAT32, INT32 or INT64. A quantized tensor loads as its real values, and a BOOL as the
+INT32 0 or 1.
+"""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from depute.model import Tensor
+from depute.ops.checks import QUANTIZED
 from depute.ops.quantized import (
     BOUNDS,
     dequantize,
@@ -28,10 +33,32 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "log": np.log,
     "tanh": np.tanh,
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
+    "sin": np.sin,
+    "cos": np.cos,
+    "floor": np.floor,
+    "rint": np.rint,
+    "round": lambda x: round_half_away(x).astype(np.float32),  # of less than 2 ** 31
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "equal": np.equal,
+    "select": np.where,
 }
+# On integers, "div" rounds toward 0 and has a positive constant as its divisor.
+INTEGER_FUNCTIONS = ("and", "or", "xor", "shift_right")
+COMPARISONS = ("less", "less_equal", "equal")
+
+_INTEGER_TYPES = {"INT32": "INT32", "INT64": "INT64", "BOOL": "INT32"}
+
+
+def value_type(tensor: Tensor) -> str:
+    return _INTEGER_TYPES.get(tensor.type, "FLOAT32")
 
 
 class Expr:
+    @property
+    def type(self) -> str:
+        return "FLOAT32"
+
     def __add__(self, other: "Expr | float") -> "Expr":
         return apply("add", self, other)
 
@@ -51,25 +78,50 @@ class Expr:
 
 @dataclass(frozen=True)
 class Result(Expr):
-    """What the primitive itself computed."""
+    """What the primitive itself computed. As an integer, that is before any scale."""
+
+    type: str = field(default="FLOAT32", compare=False)
 
 
 @dataclass(frozen=True)
 class Load(Expr):
-    """A tensor's real values, broadcast to the shape of the output."""
+    """A tensor's values, broadcast to the shape of the output."""
 
     tensor: Tensor
+
+    @property
+    def type(self) -> str:
+        return value_type(self.tensor)
 
 
 @dataclass(frozen=True, eq=False)
 class Const(Expr):
     value: float
+    type: str = "FLOAT32"
 
 
 @dataclass(frozen=True, eq=False)
 class Apply(Expr):
     function: str
     arguments: tuple[Expr, ...]
+    type: str = "FLOAT32"
+
+
+@dataclass(frozen=True, eq=False)
+class Convert(Expr):
+    """A float is cut toward 0, and held to the integer's range. A wider integer wraps."""
+
+    value: Expr
+    type: str = "FLOAT32"
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Expr):
+    """table[value], in a table of int16. An index outside it takes the nearer end."""
+
+    value: Expr
+    table: np.ndarray
+    type: str = "INT32"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,18 +139,27 @@ RESULT = Result()
 
 
 def apply(function: str, *arguments: Expr | float) -> Expr:
-    return Apply(function, tuple(a if isinstance(a, Expr) else Const(a) for a in arguments))
+    """Plain numbers take the type of the other values."""
+    values = arguments[function == "select" :]
+    kind = next((a.type for a in values if isinstance(a, Expr)), "FLOAT32")
+    operands = tuple(a if isinstance(a, Expr) else Const(a, kind) for a in arguments)
+    return Apply(function, operands, "INT32" if function in COMPARISONS else kind)
+
+
+def convert(value: Expr, kind: str) -> Expr:
+    return value if value.type == kind else Convert(value, kind)
 
 
 def load(tensor: Tensor) -> Expr:
     if tensor.data is not None and tensor.size == 1:
-        return Const(float(dequantize(tensor, tensor.data).item()))
+        return Const(dequantize(tensor, tensor.data).item(), value_type(tensor))
     return Load(tensor)
 
 
 def stored_in(output: Tensor, value: Expr, activation: str = "NONE") -> Expr:
     """`value` as `output` holds it. Fusion keeps this rounding and clamp."""
-    if output.dtype.kind == "f":
+    assert value.type == value_type(output)
+    if output.type not in QUANTIZED:
         return value.clamp(*BOUNDS[activation])
     return Quantize(value, scale_of(output), zero_of(output), *stored_range(output, activation))
 
@@ -106,7 +167,7 @@ def stored_in(output: Tensor, value: Expr, activation: str = "NONE") -> Expr:
 def arguments_of(node: Expr) -> tuple[Expr, ...]:
     if isinstance(node, Apply):
         return node.arguments
-    return (node.value,) if isinstance(node, Quantize) else ()
+    return (node.value,) if isinstance(node, Quantize | Convert | Lookup) else ()
 
 
 def walk(root: Expr, stop: Collection[Expr] = ()) -> list[Expr]:
@@ -132,7 +193,7 @@ def substitute(root: Expr, old: Expr, new: Expr) -> Expr:
     for node in walk(root, stop=[old]):
         if isinstance(node, Apply):
             rebuilt[node] = replace(node, arguments=tuple(rebuilt[a] for a in node.arguments))
-        elif isinstance(node, Quantize):
+        elif isinstance(node, Quantize | Convert | Lookup):
             rebuilt[node] = replace(node, value=rebuilt[node.value])
         else:
             rebuilt[node] = node

@@ -1,15 +1,18 @@
-"""What a back end implements. Tensors are float32, int8 or uint8, and images are NHWC.
+"""What a back end implements. Images are NHWC, and tensors have one of `TYPES`.
 
 A primitive is defined on real values: a quantized tensor stands for what it dequantizes to, and
 padding is real zero.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from depute.lower.expression import Expr, loaded
 from depute.model import Tensor
 from depute.ops.resize import Samples
 from depute.ops.window import Region, Windows
+
+TYPES = ("FLOAT32", "INT8", "UINT8", "INT16", "INT32", "INT64", "BOOL")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,10 @@ class Layer(Computed):
 
 @dataclass(frozen=True, eq=False)
 class Weighted(Layer):
-    """Both are constants. A quantized bias is in units of input scale times weight scale."""
+    """Both are constants. A quantized bias is in units of input scale times weight scale.
+
+    The weights are FLOAT32 if the input is, and else have 8 bits. An INT16 input is within ±255.
+    """
 
     weights: Tensor
     bias: Tensor | None
@@ -117,7 +123,7 @@ class Pool(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Layer):
-    function: str  # "sum", "mean", "max" or "min"
+    function: str  # "sum", "product", "mean", "max" or "min"; for INT32 and BOOL, as integers
     axes: tuple[int, ...]
 
 
@@ -132,3 +138,66 @@ class Resize(Layer):
 @dataclass(frozen=True, eq=False)
 class Softmax(Layer):
     beta: float
+
+
+@dataclass(frozen=True, eq=False)
+class BatchMatMul(Layer):
+    """input[..., rows, depth] times other[..., depth, columns], both FLOAT32 and broadcast."""
+
+    other: Tensor
+
+    def reads(self) -> list[Tensor]:
+        return [self.other, *super().reads()]
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Layer):
+    """The result at [batch, outer, j, inner] is input[batch, outer, *indices[batch, j], inner]."""
+
+    indices: Tensor
+    # The message of the `InvokeError` for an index that is out of range.
+    complaint: str
+
+    def reads(self) -> list[Tensor]:
+        return [self.indices, *super().reads()]
+
+
+@dataclass(frozen=True, eq=False)
+class UpdateSlice(Primitive):
+    """`input`, with `update` laid over it at `start`, which moves so that the update fits."""
+
+    input: Tensor
+    update: Tensor
+    start: Tensor
+    # Along this axis, a start that has to move is an error instead.
+    checked_axis: int | None
+    complaint: str
+
+    def reads(self) -> list[Tensor]:
+        return [self.input, self.update, self.start]
+
+
+@dataclass(frozen=True, eq=False)
+class Carry:
+    """In pass i, the body reads history[i] as `before` and writes history[i + 1] as `after`."""
+
+    initial: Tensor
+    before: Tensor
+    after: Tensor
+    history: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Primitive):
+    """Runs `body` a fixed number of times. It writes every history; `output` is the first."""
+
+    passes: int
+    body: tuple[Primitive, ...]
+    carries: tuple[Carry, ...]
+    # Tensors of the body, each with the sequence whose item i it is in pass i.
+    items: Mapping[Tensor, Tensor]
+
+    def reads(self) -> list[Tensor]:
+        own = {*self.items, *(c.before for c in self.carries), *(p.output for p in self.body)}
+        shared = (tensor for p in self.body for tensor in p.reads() if tensor not in own)
+        return [*(carry.initial for carry in self.carries), *self.items.values(), *shared]

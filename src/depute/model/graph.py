@@ -14,7 +14,7 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Blocks:
-    """Blockwise quantization, whose scales and zero points are other tensors of the subgraph."""
+    """Blockwise quantization. In the file, its scales and zero points are other tensors."""
 
     scales: int
     zero_points: int
@@ -33,7 +33,7 @@ class Quantization:
 
     @property
     def per_tensor(self) -> bool:
-        return len(self.scales) == 1
+        return len(self.scales) == 1 and not self.blocks
 
     @property
     def scale(self) -> float:
@@ -72,6 +72,8 @@ class Tensor:
     shape_signature: Shape | None = None
     is_variable: bool = False
     sparsity: Sparsity | None = None
+    # Whether the shape is known only while the model runs. `shape` is then the file's guess.
+    is_dynamic: bool = False
 
     @property
     def dtype(self) -> np.dtype:
@@ -121,6 +123,14 @@ class Node:
         present, omitted = iter(self.inputs), set(self.omitted)
         count = len(self.inputs) + len(omitted)
         return [None if position in omitted else next(present) for position in range(count)]
+
+    @property
+    def callees(self) -> list[int]:
+        """The subgraphs that it runs, in the order of its options."""
+        if self.custom_options is not None:
+            return []
+        single = [index for name, index in self.options.items() if name.endswith("subgraph_index")]
+        return [*single, *self.options.get("branch_subgraph_indices", ())]
 
     def operand(self, position: int) -> Tensor | None:
         operands = self.operands

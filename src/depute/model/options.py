@@ -1,12 +1,18 @@
 """An operator's options, as a read-only mapping from the schema's field names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
+
+from flatbuffers import flexbuffers
 
 from depute.errors import ModelError
 from depute.model.flatbuffer import Table
 from depute.model.schema import ENUMS, SECOND_UNION, Field, option_tables
+
+# A FlexBuffer's offsets may form a cycle, or all point at one large value.
+_MAX_CUSTOM_DEPTH = 8
+_MAX_CUSTOM_BYTES = 1 << 20
 
 
 def read_options(op: str, operator: Table | None = None) -> Mapping[str, Any]:
@@ -19,6 +25,30 @@ def read_options(op: str, operator: Table | None = None) -> Mapping[str, Any]:
     if operator and operator.scalar(tag_slot, "B") == tag:
         table = operator.table(tag_slot + 1)
     return MappingProxyType({f.name: _value(table, f) for f in description.fields})
+
+
+def read_custom_options(content: bytes) -> Mapping[str, Any]:
+    """Most custom operators keep a FlexBuffer map. For other bytes, this is empty."""
+    try:
+        root = flexbuffers.GetRoot(content)
+        if root.IsMap and len(content) <= _MAX_CUSTOM_BYTES:
+            return MappingProxyType(_plain(root, _MAX_CUSTOM_DEPTH, iter(range(len(content)))))
+    except Exception:  # the library checks nothing, so any error may come out
+        pass
+    return MappingProxyType({})
+
+
+def _plain(ref: Any, depth: int, budget: Iterator[int]) -> Any:
+    next(budget)
+    if not (ref.IsMap or ref.IsVector or ref.IsTypedVector or ref.IsFixedTypedVector):
+        return ref.Value
+    if not depth:
+        raise RecursionError
+    if ref.IsMap:
+        pairs = zip(ref.AsMap.Keys, ref.AsMap.Values, strict=True)
+        return {key.AsKey: _plain(value, depth - 1, budget) for key, value in pairs}
+    typed = "Typed" if ref.IsTypedVector else "FixedTyped" if ref.IsFixedTypedVector else ""
+    return tuple([_plain(item, depth - 1, budget) for item in getattr(ref, f"As{typed}Vector")])
 
 
 def union_slot(tag: int) -> tuple[int, int]:

@@ -26,7 +26,8 @@ from depute.model.graph import (
     Tensor,
 )
 from depute.model.identify import why_not_a_model
-from depute.model.options import read_options
+from depute.model.options import read_custom_options, read_options
+from depute.model.strings import decode_strings
 
 T = TypeVar("T")
 
@@ -92,6 +93,7 @@ class _Reader:
         subgraphs = tuple(self.subgraph(i, table) for i, table in enumerate(self.root.tables(2)))
         if not subgraphs:
             raise ModelError("it has no subgraph")
+        validate.check_calls(subgraphs)
         return Model(
             subgraphs,
             signatures=tuple(_signature(table, subgraphs) for table in self.root.tables(7)),
@@ -133,13 +135,21 @@ class _Reader:
             shape,
             kind,
             quantization=_quantization(table.table(4), shape),
-            data=_data(content, kind, shape, sparsity is not None) if len(content) else None,
+            data=self.data(content, kind, shape, sparsity is not None) if len(content) else None,
             shape_signature=table.ints(7) or None,
             is_variable=bool(table.scalar(5, "?")),
             sparsity=sparsity,
         )
         validate.check_tensor(tensor)
         return tensor
+
+    def data(self, content: memoryview, kind: str, shape: Shape, sparse: bool) -> np.ndarray:
+        if kind == "RESOURCE":
+            raise ModelError("a resource cannot be a constant")
+        if kind == "STRING":
+            self.source.spend(len(content))
+            return decode_strings(content, shape)
+        return _numbers(content, kind, shape, sparse)
 
     def node(self, subgraph: int, index: int, table: Table, tensors: list[Tensor]) -> Node:
         code = _pick(self.codes, table.scalar(0, "I"), "operator code")
@@ -160,7 +170,9 @@ class _Reader:
             code.string(1) if op == "CUSTOM" else op,
             inputs=_tensors(tensors, [i for i in operands if i != -1]),
             outputs=_tensors(tensors, table.ints(2)),
-            options=read_options(op, table),
+            options=read_custom_options(custom_options)
+            if custom_options
+            else read_options(op, table),
             omitted=tuple(position for position, i in enumerate(operands) if i == -1),
             custom_options=custom_options,
             intermediates=_tensors(tensors, table.ints(8)),
@@ -172,7 +184,7 @@ def _tensors(tensors: Sequence[Tensor], indices: Sequence[int]) -> tuple[Tensor,
     return tuple(_pick(tensors, index, "tensor") for index in indices)
 
 
-def _data(content: memoryview, kind: str, shape: Shape, sparse: bool) -> np.ndarray:
+def _numbers(content: memoryview, kind: str, shape: Shape, sparse: bool) -> np.ndarray:
     if kind in schema.OPAQUE_TYPES:
         return np.frombuffer(content, np.uint8)
     dtype = schema.dtype_of(kind)

@@ -48,9 +48,7 @@ RESOURCE VARIANT UINT32 UINT16 INT4 BFLOAT16 INT2 UINT4 FLOAT8_E4M3FN FLOAT8_E5M
 """.split()
 
 # Types that NumPy has no element for. Their constants are kept as the file's bytes.
-OPAQUE_TYPES = frozenset(
-    "STRING RESOURCE VARIANT INT4 UINT4 INT2 BFLOAT16 FLOAT8_E4M3FN FLOAT8_E5M2".split()
-)
+OPAQUE_TYPES = frozenset("VARIANT INT4 UINT4 INT2 BFLOAT16 FLOAT8_E4M3FN FLOAT8_E5M2".split())
 
 ENUMS: dict[str, tuple[str, ...]] = {
     "TensorType": tuple(TENSOR_TYPES),
@@ -222,11 +220,10 @@ def _field(slot: int, spec: str) -> Field:
 
 @cache
 def dtype_of(tensor_type: str) -> np.dtype:
-    """The NumPy type that LiteRT reports for a tensor type."""
+    """A string is a `bytes` object, and a resource its key."""
     if tensor_type in ("INT4", "INT2"):
         return np.dtype(np.int8)
     if tensor_type == "UINT4":
         return np.dtype(np.uint8)
-    if tensor_type == "STRING":
-        return np.dtype(np.bytes_)
-    return np.dtype(object if tensor_type in OPAQUE_TYPES else tensor_type.lower())
+    is_object = tensor_type in (*OPAQUE_TYPES, "STRING", "RESOURCE")
+    return np.dtype(object if is_object else tensor_type.lower())

@@ -1,12 +1,14 @@
 """What must hold of any graph. Each operator's own conditions are in its shape rule, in `ops`."""
 
 import math
+from collections.abc import Sequence
 
 from depute.errors import ModelError
 from depute.model.graph import Shape, Subgraph, Tensor
 
 MAX_RANK = 16
 MAX_ELEMENTS = 2**31 - 1
+MAX_CALL_DEPTH = 32
 
 
 def check_shape(shape: Shape) -> None:
@@ -51,3 +53,19 @@ def check_dataflow(subgraph: Subgraph) -> None:
                     f"node {node.index} writes tensor {tensor.index}, which already has a value"
                 )
             ready.add(tensor)
+
+
+def check_calls(subgraphs: Sequence[Subgraph]) -> None:
+    calls = [{callee for node in graph.nodes for callee in node.callees} for graph in subgraphs]
+    for caller, callees in enumerate(calls):
+        if unknown := [callee for callee in callees if not 0 <= callee < len(subgraphs)]:
+            raise ModelError(
+                f"subgraph {caller} calls subgraph {unknown[0]}, but there are {len(subgraphs)}"
+            )
+    reached = set(range(len(subgraphs)))
+    for _ in range(MAX_CALL_DEPTH + 1):
+        reached = {callee for caller in reached for callee in calls[caller]}
+    if reached:
+        raise ModelError(
+            f"subgraph {min(reached)} is called recursively, or over {MAX_CALL_DEPTH} calls deep"
+        )

@@ -9,6 +9,7 @@ import numpy as np
 from depute.model import schema
 from depute.model.graph import Model, Node, Quantization, SparseLevel, Sparsity, Subgraph, Tensor
 from depute.model.options import union_slot
+from depute.model.strings import encode_strings
 
 # A field is an offset to something already written, a (struct code, value) pair, or absent.
 Field = int | tuple[str, Any] | None
@@ -28,6 +29,12 @@ _LARGEST_OLD_CODE = 127
 def serialize(model: Model) -> bytes:
     """Tensors are numbered by their place in the subgraph. The result is limited to 2 GiB."""
     return _Writer().model(model)
+
+
+def _content(tensor: Tensor) -> bytes:
+    if tensor.data is None:
+        return b""
+    return encode_strings(tensor.data) if tensor.type == "STRING" else tensor.data.tobytes()
 
 
 class Builder:
@@ -135,7 +142,7 @@ class _Writer(Builder):
             {
                 0: self.array(tensor.shape),
                 1: ("b", schema.TENSOR_TYPES.index(tensor.type)),
-                2: self.buffer(b"" if tensor.data is None else tensor.data.tobytes()),
+                2: self.buffer(_content(tensor)),
                 3: self.string(tensor.name),
                 4: self.quantization(tensor.quantization) if tensor.quantization else None,
                 5: ("?", tensor.is_variable),

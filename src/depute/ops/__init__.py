@@ -2,20 +2,54 @@
 
 from depute.ops import (  # noqa: F401  (importing a family registers it)
     activations,
+    alignment,
     arithmetic,
+    audio,
     conversion,
     convolution,
+    convolution3d,
+    creation,
     detection,
     gathering,
     joining,
+    logic,
+    lookup,
     matmul,
+    normalization,
     pooling,
+    random,
+    recurrent,
     reduction,
     reshaping,
     resize,
+    scattering,
+    searching,
     signal,
     slicing,
+    stablehlo,
+    suppression,
+    text,
+    unpooling,
+    variables,
 )
-from depute.ops.registry import cost, evaluate, infer_shapes, is_constant, why_unknown
+from depute.ops.registry import (
+    cost,
+    evaluate,
+    evaluate_dynamic,
+    has_effects,
+    is_constant,
+    shaped,
+    state_of,
+    why_unknown,
+)
 
-__all__ = ["cost", "evaluate", "infer_shapes", "is_constant", "why_unknown"]
+__all__ = [
+    "cost",
+    "evaluate",
+    "evaluate_dynamic",
+    "has_effects",
+    "is_constant",
+    "shaped",
+    "state_of",
+    "why_unknown",
+]

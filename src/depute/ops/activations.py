@@ -1,11 +1,12 @@
-"""Elementwise functions of one input, and softmax."""
+"""Elementwise functions of one input."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import require, require_real
+from depute.ops.checks import require_numbers, require_real
 from depute.ops.quantized import (
     BOUNDS,
     centred,
@@ -22,12 +23,19 @@ from depute.ops.registry import operator
 
 FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "ABS": np.abs,
+    "CEIL": np.ceil,
+    "COS": np.cos,
+    "ELU": lambda x: np.where(x < 0, np.expm1(x), x),
     "EXP": np.exp,
+    "FLOOR": np.floor,
     "HARD_SWISH": lambda x: x * np.clip(x + 3, 0, 6) / 6,
     "LOG": np.log,
     "LOGISTIC": lambda x: 1 / (1 + np.exp(-x)),
     "NEG": np.negative,
+    "ROUND": np.rint,
     "RSQRT": lambda x: 1 / np.sqrt(x),
+    "SIGN": np.sign,
+    "SIN": np.sin,
     "SQRT": np.sqrt,
     "SQUARE": np.square,
     "TANH": np.tanh,
@@ -36,7 +44,8 @@ CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 
 
 def _shape(node: Node, x: Tensor) -> Shape:
-    require_real(x, node.outputs[0])
+    takes_integers = node.op in ("ABS", "NEG", "SIGN", "SQUARE")
+    (require_numbers if takes_integers else require_real)(x, node.outputs[0])
     return x.shape
 
 
@@ -67,15 +76,13 @@ def leaky_relu(node: Node, x: np.ndarray) -> np.ndarray:
     return finish(node, np.where(x >= 0, rescale(x, _ratio(node)), rescale(x, _ratio(node, alpha))))
 
 
-def _softmax_shape(node: Node, x: Tensor) -> Shape:
-    require_real(x)
-    require_real(node.outputs[0])
-    require(len(x.shape) > 0, "its input is a scalar")
-    return x.shape
+def _gelu(x: np.ndarray, approximate: bool) -> np.ndarray:
+    if approximate:
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x / 2 * np.asarray(np.frompyfunc(math.erfc, 1, 1)(x / -math.sqrt(2)), x.dtype)
 
 
-@operator("SOFTMAX", shape=_softmax_shape)
-def softmax(node: Node, x: np.ndarray) -> np.ndarray:
-    x = dequantize(node.inputs[0], x)
-    powers = np.exp((x - x.max(-1, keepdims=True)) * node.options["beta"])
-    return quantize(node.outputs[0], powers / powers.sum(-1, keepdims=True))
+@operator("GELU", shape=_shape)
+def gelu(node: Node, x: np.ndarray) -> np.ndarray:
+    real = dequantize(node.inputs[0], x)
+    return quantize(node.outputs[0], _gelu(real, node.options["approximate"]))

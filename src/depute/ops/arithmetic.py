@@ -1,17 +1,13 @@
-"""Elementwise operators of two inputs, which broadcast."""
+"""Elementwise operators of two or more inputs, which broadcast."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
+from depute.errors import InvokeError
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import (
-    INDICES,
-    broadcast,
-    require_activation,
-    require_real,
-    require_same_type,
-)
+from depute.ops.checks import broadcast, require_activation, require_numbers
 from depute.ops.quantized import (
     activate,
     centred,
@@ -24,12 +20,14 @@ from depute.ops.quantized import (
 )
 from depute.ops.registry import operator
 
+_ALSO = dict.fromkeys(["ADD", "SUB", "MUL", "DIV"], ("COMPLEX64",)) | {
+    f"STABLEHLO_{name}": ("BOOL",) for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM")
+}
+
 
 def _shape(node: Node, a: Tensor, b: Tensor) -> Shape:
     require_activation(node)
-    require_same_type(a, b, node.outputs[0])
-    if a.type not in INDICES:
-        require_real(a, b, node.outputs[0])
+    require_numbers(a, b, node.outputs[0], also=_ALSO.get(node.op, ()))
     return broadcast(a, b)
 
 
@@ -38,9 +36,9 @@ def _scales(node: Node) -> np.ndarray:
     return np.array([scale_of(tensor) for tensor in (*node.inputs, *node.outputs)], np.float32)
 
 
-@operator("ADD", "SUB", shape=_shape)
+@operator("ADD", "SUB", "STABLEHLO_ADD", shape=_shape)
 def add(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    combine = np.add if node.op == "ADD" else np.subtract
+    combine = np.subtract if node.op == "SUB" else np.add
     if not is_quantized(node.outputs[0]):
         return activate(node, combine(a, b))
     # Both go to a common, much finer grid first.
@@ -54,7 +52,7 @@ def add(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return finish(node, rescale(combine(a, b), common / (2**shift * output_scale)))
 
 
-@operator("MUL", shape=_shape)
+@operator("MUL", "STABLEHLO_MULTIPLY", shape=_shape)
 def mul(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if not is_quantized(node.outputs[0]):
         return activate(node, a * b)
@@ -73,29 +71,38 @@ def prelu(node: Node, x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return finish(node, np.where(x >= 0, positive, negative))
 
 
-@operator("MAXIMUM", "MINIMUM", shape=_shape)
+@operator("MAXIMUM", "MINIMUM", "STABLEHLO_MAXIMUM", "STABLEHLO_MINIMUM", shape=_shape)
 def extreme(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Compares stored values, as LiteRT does."""
-    return np.maximum(a, b) if node.op == "MAXIMUM" else np.minimum(a, b)
+    return np.maximum(a, b) if "MAXIMUM" in node.op else np.minimum(a, b)
 
 
 def _divisor(b: np.ndarray) -> np.ndarray:
-    if b.dtype.kind != "f" and not b.all():
-        raise RuntimeError("division by 0")
+    if b.dtype.kind in "iu" and not b.all():
+        raise InvokeError("division by 0")
     return b
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, _divisor(b))) // b
+    return a / b if a.dtype.kind in "fc" else (a - np.fmod(a, _divisor(b))) // b
 
 
 def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.floor(a.astype(np.float64) / b) if a.dtype.kind == "f" else a // _divisor(b)
 
 
+def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if b.dtype.kind == "i" and (b < 0).any():
+        raise InvokeError("an integer's exponent is negative")
+    return np.power(a, b)
+
+
 _ON_REAL_VALUES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "DIV": _divide,
     "FLOOR_DIV": _floor_divide,
+    "FLOOR_MOD": lambda a, b: np.mod(a, _divisor(b)),
+    "POW": _power,
+    "ATAN2": np.arctan2,
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
 }
 
@@ -104,3 +111,13 @@ _ON_REAL_VALUES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 def on_real_values(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     real = _ON_REAL_VALUES[node.op](dequantize(node.inputs[0], a), dequantize(node.inputs[1], b))
     return activate(node, quantize(node.outputs[0], real))
+
+
+def _sum_shape(node: Node, *inputs: Tensor) -> Shape:
+    require_numbers(node.outputs[0], *inputs)
+    return broadcast(*inputs)
+
+
+@operator("ADD_N", shape=_sum_shape)
+def add_n(node: Node, *arrays: np.ndarray) -> np.ndarray:
+    return quantize(node.outputs[0], reduce(np.add, map(dequantize, node.inputs, arrays)))

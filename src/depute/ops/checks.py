@@ -5,10 +5,17 @@ import numpy as np
 from depute.errors import PrepareError
 from depute.model import Node, Shape, Tensor
 
+FLOATS = ("FLOAT32", "FLOAT16", "FLOAT64")
 QUANTIZED = ("INT8", "UINT8", "INT16")
-REAL = ("FLOAT32", *QUANTIZED)
+REAL = (*FLOATS, *QUANTIZED)
 INDICES = ("INT32", "INT64")
+INTEGERS = (*QUANTIZED, *INDICES, "UINT16", "UINT32", "UINT64")
+NUMBERS = (*FLOATS, *INTEGERS)
 ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
+
+
+class DynamicShape(PrepareError):
+    """The shape of the outputs depends on values that are not known yet."""
 
 
 def require(holds: object, complaint: str) -> None:
@@ -18,12 +25,6 @@ def require(holds: object, complaint: str) -> None:
 
 def describe(tensor: Tensor) -> str:
     return f"{tensor.type} {list(tensor.shape)}"
-
-
-def check_tensor(tensor: Tensor) -> None:
-    require(not tensor.is_opaque, f"{tensor.type} tensors are not supported")
-    quantization = tensor.quantization
-    require(not (quantization and quantization.blocks), "blockwise weights are not supported")
 
 
 def require_type(tensor: Tensor, *types: str) -> None:
@@ -53,7 +54,7 @@ def require_quantization(tensor: Tensor, per_channel: bool = False) -> None:
 
 
 def require_real(first: Tensor, *others: Tensor) -> None:
-    """All are float32, or all are of one quantized type."""
+    """All are of one type, which is float or quantized."""
     require_type(first, *REAL)
     require_same_type(first, *others)
     if first.type in QUANTIZED:
@@ -61,17 +62,45 @@ def require_real(first: Tensor, *others: Tensor) -> None:
             require_quantization(tensor)
 
 
+def require_numbers(first: Tensor, *others: Tensor, also: tuple[str, ...] = ()) -> None:
+    """As `require_real`, but plain integers will do, and so will the types in `also`."""
+    require_type(first, *NUMBERS, *also)
+    require_same_type(first, *others)
+    if first.type in QUANTIZED and any(tensor.quantization for tensor in (first, *others)):
+        require_real(first, *others)
+
+
+def require_shape(tensor: Tensor, *shape: int) -> None:
+    require(tensor.shape == shape, f"expected the shape {list(shape)}, got {describe(tensor)}")
+
+
+def require_scalar(tensor: Tensor, *types: str) -> None:
+    require_type(tensor, *types)
+    require(tensor.size == 1, f"expected one value, got {describe(tensor)}")
+
+
 def require_activation(node: Node) -> None:
     activation = node.options.get("fused_activation_function", "NONE")
     require(activation in ACTIVATIONS, f"the fused activation {activation} is not supported")
 
 
-def constant(tensor: Tensor, name: str) -> np.ndarray:
-    """The integers in an operand that decides a shape."""
-    require_type(tensor, *INDICES)
+def known(tensor: Tensor, name: str) -> np.ndarray:
+    """The values of an operand that decides a shape."""
     if tensor.data is None:
-        raise PrepareError(f"its {name} is computed at run time, which is not supported")
+        raise DynamicShape(f"its {name} is computed at run time")
     return tensor.data
+
+
+def constant(tensor: Tensor, name: str) -> np.ndarray:
+    require_type(tensor, *INDICES, "INT16", "INT8")
+    return known(tensor, name)
+
+
+def custom_option(node: Node, name: str, default: float | None = None) -> float:
+    value = node.options.get(name, default)
+    if not isinstance(value, int | float) or not np.isfinite(value):
+        raise PrepareError(f"its option {name} is missing, or not a number")
+    return value
 
 
 def integers(tensor: Tensor, name: str, count: int | None = None) -> list[int]:
@@ -85,9 +114,13 @@ def axis_in(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def broadcast(a: Tensor, b: Tensor) -> Shape:
-    rank = max(len(a.shape), len(b.shape))
-    pairs = list(zip(*((1,) * (rank - len(t.shape)) + t.shape for t in (a, b)), strict=True))
-    fits = all(m == n or 1 in (m, n) for m, n in pairs)
-    require(fits, f"the shapes {list(a.shape)} and {list(b.shape)} do not broadcast")
-    return tuple(n if m == 1 else m for m, n in pairs)
+def broadcast(*tensors: Tensor) -> Shape:
+    return broadcast_shapes(*(tensor.shape for tensor in tensors))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    rank, listed = max(map(len, shapes)), " and ".join(str(list(shape)) for shape in shapes)
+    axes = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
+    sizes = [set(axis) - {1} for axis in axes]
+    require(all(len(size) <= 1 for size in sizes), f"the shapes {listed} do not broadcast")
+    return tuple(min(size, default=1) for size in sizes)

@@ -9,7 +9,7 @@ import numpy as np
 from depute.model import Node, Shape, Tensor
 from depute.ops.checks import describe, integers, require, require_rank, require_type
 from depute.ops.registry import operator
-from depute.ops.weighted import check_layer, factor, layer_output
+from depute.ops.weighted import check_layer, factors, layer_output
 from depute.ops.window import Windows, taps, windows
 
 TRANSPOSE_BIAS = "CUSTOM:Convolution2DTransposeBias"
@@ -44,11 +44,11 @@ def _conv_cost(node: Node) -> int:
 
 @operator("CONV_2D", shape=_conv_shape, cost=_conv_cost)
 def conv(node: Node, x: np.ndarray, w: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
-    x, w = factor(node.inputs[0], x), factor(node.inputs[1], w)
+    x, w = factors(node, node.inputs[0], node.inputs[1], x, w)
     depth = w.shape[3]
     groups = x.shape[3] // depth
     sums = np.zeros(node.outputs[0].shape, x.dtype)
-    for row, column, source, target in taps(conv_windows(node), x.shape):
+    for (row, column), source, target in taps(conv_windows(node), x.shape):
         pixels = x[source].reshape(-1, groups, depth).transpose(1, 0, 2)
         filters = np.ascontiguousarray(w[:, row, column]).reshape(groups, -1, depth)
         products = pixels @ filters.transpose(0, 2, 1)
@@ -60,11 +60,11 @@ def conv(node: Node, x: np.ndarray, w: np.ndarray, bias: np.ndarray | None = Non
 def depthwise(
     node: Node, x: np.ndarray, w: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
-    x, w = factor(node.inputs[0], x), factor(node.inputs[1], w)
+    x, w = factors(node, node.inputs[0], node.inputs[1], x, w)
     if (multiplier := w.shape[3] // x.shape[3]) > 1:
         x = x.repeat(multiplier, axis=3)
     sums = np.zeros(node.outputs[0].shape, x.dtype)
-    for row, column, source, target in taps(conv_windows(node), x.shape):
+    for (row, column), source, target in taps(conv_windows(node), x.shape):
         sums[target] += x[source] * w[0, row, column]
     return layer_output(node, node.inputs[0], node.inputs[1], sums, bias)
 
@@ -132,9 +132,9 @@ def _transposed_cost(node: Node) -> int:
 @operator(TRANSPOSE_BIAS, shape=_transpose_bias_shape, cost=_transposed_cost)
 def transposed(node: Node, x: np.ndarray, w: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
     image, weights, _ = transposed_operands(node)
-    x, w = factor(image, x), factor(weights, w)
+    x, w = factors(node, image, weights, x, w)
     sums = np.zeros(node.outputs[0].shape, x.dtype)
-    for row, column, target, source in taps(transposed_windows(node, sums.shape), sums.shape):
+    for (row, column), target, source in taps(transposed_windows(node, sums.shape), sums.shape):
         sums[target] += np.tensordot(x[source], w[:, row, column], (3, 1))
     return layer_output(node, image, weights, sums, bias)
 

@@ -5,11 +5,16 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from flatbuffers import flexbuffers
 
-from depute.errors import PrepareError
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import describe, require, require_rank, require_real, require_type
+from depute.ops.checks import (
+    custom_option,
+    describe,
+    require,
+    require_rank,
+    require_real,
+    require_type,
+)
 from depute.ops.quantized import dequantize
 from depute.ops.registry import operator
 
@@ -30,19 +35,11 @@ class _Options:
 
 
 def _options(node: Node) -> _Options:
-    # Only the known keys are read, and only as numbers: a FlexBuffer may nest without end.
+    require(node.options, "its options cannot be read")
     values: dict[str, Any] = {}
-    try:
-        table = flexbuffers.GetRoot(node.custom_options).AsMap
-        for field in fields(_Options):
-            try:
-                entry = table[field.name]
-            except KeyError:
-                continue
-            number = entry.AsFloat if entry.IsFloat else entry.AsInt
-            values[field.name] = number if field.type is float else int(number)
-    except Exception:
-        raise PrepareError("its options cannot be read") from None
+    for field in fields(_Options):
+        number = custom_option(node, field.name, getattr(_Options, field.name))
+        values[field.name] = number if field.type is float else int(number)
     return _Options(**values)
 
 

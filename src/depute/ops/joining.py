@@ -8,10 +8,11 @@ from depute.ops.checks import (
     constant,
     describe,
     require,
+    require_activation,
     require_real,
     require_same_type,
 )
-from depute.ops.quantized import activation_of, dequantize, quantize, same_grid, zero_of
+from depute.ops.quantized import activate, activation_of, dequantize, quantize, same_grid, zero_of
 from depute.ops.registry import operator
 from depute.ops.window import Region
 
@@ -23,7 +24,7 @@ def join_axis(node: Node) -> int:
 def _concatenation_shape(node: Node, *inputs: Tensor) -> Shape:
     output, axis = node.outputs[0], join_axis(node)
     require_same_type(output, *inputs)
-    require(activation_of(node) == "NONE", "a fused activation is not supported")
+    require_activation(node)
     before, after = inputs[0].shape[:axis], inputs[0].shape[axis + 1 :]
     for x in inputs:
         fits = len(x.shape) > axis and (x.shape[:axis], x.shape[axis + 1 :]) == (before, after)
@@ -40,7 +41,8 @@ def concatenation(node: Node, *arrays: np.ndarray) -> np.ndarray:
         x if same_grid(tensor, output) else quantize(output, dequantize(tensor, x))
         for tensor, x in zip(node.inputs, arrays, strict=True)
     ]
-    return np.concatenate(parts, join_axis(node))
+    joined = np.concatenate(parts, join_axis(node))
+    return joined if activation_of(node) == "NONE" else activate(node, joined)
 
 
 def _pack_shape(node: Node, *inputs: Tensor) -> Shape:
@@ -82,3 +84,17 @@ def pad(node: Node, x: np.ndarray, _: np.ndarray, value: np.ndarray | None = Non
     padded = np.full(output.shape, zero_of(output) if value is None else value.item(), x.dtype)
     padded[interior(node)] = x
     return padded
+
+
+def _mirror_shape(node: Node, x: Tensor, amounts: Tensor) -> Shape:
+    shape, edge = _pad_shape(node, x, amounts), node.options["mode"] == "REFLECT"
+    fits = all(
+        max(pair) <= max(n - edge, 0) for n, pair in zip(x.shape, paddings(node), strict=True)
+    )
+    require(fits, f"its padding is larger than {describe(x)}")
+    return shape
+
+
+@operator("MIRROR_PAD", shape=_mirror_shape)
+def mirror_pad(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return np.pad(x, paddings(node), node.options["mode"].lower()) if x.ndim else x

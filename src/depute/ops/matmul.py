@@ -3,9 +3,20 @@
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import describe, require, require_rank
+from depute.ops import hybrid
+from depute.ops.checks import (
+    FLOATS,
+    QUANTIZED,
+    broadcast_shapes,
+    describe,
+    require,
+    require_rank,
+    require_real,
+    require_type,
+)
+from depute.ops.quantized import centred, finish, is_quantized, rescale, round_half_away, scale_of
 from depute.ops.registry import operator
-from depute.ops.weighted import check_layer, factor, layer_output
+from depute.ops.weighted import check_layer, check_weights, factors, layer_output
 
 
 def _shape(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Shape:
@@ -26,6 +37,48 @@ def _cost(node: Node) -> int:
 def fully_connected(
     node: Node, x: np.ndarray, w: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
-    rows = factor(node.inputs[0], x).reshape(-1, w.shape[1])
-    sums = rows @ factor(node.inputs[1], w).T
-    return layer_output(node, node.inputs[0], node.inputs[1], sums, bias)
+    x, w = factors(node, node.inputs[0], node.inputs[1], x, w)
+    return layer_output(node, node.inputs[0], node.inputs[1], x.reshape(-1, w.shape[1]) @ w.T, bias)
+
+
+def matrix_sizes(node: Node) -> tuple[int, int, int]:
+    """(rows, depth, columns) of a BATCH_MATMUL."""
+    (a, b), options = node.inputs, node.options
+    rows, depth = a.shape[-2:][:: -1 if options["adj_x"] else 1]
+    other, columns = b.shape[-2:][:: -1 if options["adj_y"] else 1]
+    require(depth == other, f"{describe(a)} and {describe(b)} do not multiply")
+    return rows, depth, columns
+
+
+def _batch_shape(node: Node, a: Tensor, b: Tensor) -> Shape:
+    output = node.outputs[0]
+    require(min(len(a.shape), len(b.shape)) >= 2, "its inputs must have rank 2 or more")
+    require_real(a)
+    if a.type in FLOATS:
+        check_weights(a, b, len(b.shape) - 1 - node.options["adj_y"])
+        require_type(output, *FLOATS)
+    else:
+        require_type(b, *QUANTIZED)
+        require_real(b)
+        if output.type != "INT32":
+            require_real(a, output)
+    rows, _, columns = matrix_sizes(node)
+    return (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), rows, columns)
+
+
+@operator("BATCH_MATMUL", shape=_batch_shape, cost=lambda n: n.outputs[0].size * matrix_sizes(n)[1])
+def batch_matmul(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    (left, right), output = node.inputs, node.outputs[0]
+    if is_quantized(left):
+        a, b = centred(left, a).astype(np.float64), centred(right, b).astype(np.float64)
+    a = a.swapaxes(-1, -2) if node.options["adj_x"] else a
+    if hybrid.is_hybrid(left, right) and a.size:
+        a = hybrid.rounded(a, a.shape[-1], hybrid.is_asymmetric(node, left, right))
+        b = hybrid.real_weights(right, b)
+    sums = a @ (b.swapaxes(-1, -2) if node.options["adj_y"] else b)
+    if not is_quantized(output):
+        return sums
+    real = scale_of(left) * scale_of(right) / scale_of(output)
+    return finish(
+        node, round_half_away(sums * real) if left.type == "INT16" else rescale(sums, real)
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import require_activation, require_rank, require_real
+from depute.ops.checks import FLOATS, require_activation, require_rank, require_real, require_type
 from depute.ops.quantized import activate, is_quantized, round_half_away
 from depute.ops.registry import operator
 from depute.ops.window import Windows, taps, windows
@@ -18,6 +18,8 @@ def _shape(node: Node, x: Tensor) -> Shape:
     require_rank(x, 4)
     require_real(x, node.outputs[0])
     require_activation(node)
+    if node.op == "L2_POOL_2D":
+        require_type(x, *FLOATS)
     rows, columns = pool_windows(node)
     return x.shape[0], rows.outputs, columns.outputs, x.shape[3]
 
@@ -26,17 +28,26 @@ def _shape(node: Node, x: Tensor) -> Shape:
 def max_pool(node: Node, x: np.ndarray) -> np.ndarray:
     least = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     greatest = np.full(node.outputs[0].shape, least, x.dtype)
-    for _, _, source, target in taps(pool_windows(node), x.shape):
+    for _, source, target in taps(pool_windows(node), x.shape):
         np.maximum(greatest[target], x[source], out=greatest[target])
     return activate(node, greatest)
 
 
-@operator("AVERAGE_POOL_2D", shape=_shape)
-def average_pool(node: Node, x: np.ndarray) -> np.ndarray:
-    quantized = is_quantized(node.inputs[0])
-    sums = np.zeros(node.outputs[0].shape, np.float64 if quantized else np.float32)
+def _averages(node: Node, x: np.ndarray) -> np.ndarray:
+    sums = np.zeros(node.outputs[0].shape, x.dtype if x.dtype.kind == "f" else np.float64)
     counts = np.zeros_like(sums[:1, :, :, :1])
-    for _, _, source, target in taps(pool_windows(node), x.shape):
+    for _, source, target in taps(pool_windows(node), x.shape):
         sums[target] += x[source]
         counts[target] += 1
-    return activate(node, round_half_away(sums / counts) if quantized else sums / counts)
+    return sums / counts
+
+
+@operator("AVERAGE_POOL_2D", shape=_shape)
+def average_pool(node: Node, x: np.ndarray) -> np.ndarray:
+    averages = _averages(node, x)
+    return activate(node, round_half_away(averages) if is_quantized(node.inputs[0]) else averages)
+
+
+@operator("L2_POOL_2D", shape=_shape)
+def l2_pool(node: Node, x: np.ndarray) -> np.ndarray:
+    return activate(node, np.sqrt(_averages(node, np.square(x))))

@@ -32,6 +32,12 @@ def same_grid(a: Tensor, b: Tensor) -> bool:
     return (scale_of(a), zero_of(a)) == (scale_of(b), zero_of(b))
 
 
+def limits_of(dtype: np.dtype) -> tuple[float, float]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+
+
 def round_half_away(x: np.ndarray) -> np.ndarray:
     wide = np.asarray(x, np.float64)
     return np.trunc(wide + np.copysign(0.5, wide))
@@ -44,6 +50,9 @@ def centred(tensor: Tensor, values: np.ndarray) -> np.ndarray:
 def dequantize(tensor: Tensor, values: np.ndarray) -> np.ndarray:
     if not is_quantized(tensor):
         return values
+    if (quantization := tensor.quantization) and quantization.blocks:
+        blocks = values.reshape(-1, quantization.blocks.size) * quantization.scales[:, None]
+        return blocks.reshape(values.shape)
     return (centred(tensor, values) * _along_axis(tensor)[0]).astype(np.float32)
 
 
@@ -93,6 +102,7 @@ def activate(node: Node, values: np.ndarray) -> np.ndarray:
     if is_quantized(output):
         return np.clip(values, *stored_range(output, activation))
     low, high = BOUNDS[activation]
+    low = max(low, 0) if values.dtype.kind == "u" else low
     if low > -math.inf:
         values = np.maximum(values, int(low))
     return np.minimum(values, int(high)) if high < math.inf else values

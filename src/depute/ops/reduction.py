@@ -7,20 +7,24 @@ import numpy as np
 from depute.model import Node, Shape, Tensor
 from depute.ops.checks import (
     INDICES,
-    REAL,
+    NUMBERS,
     axis_in,
     integers,
     require,
-    require_real,
+    require_numbers,
     require_same_type,
+    require_scalar,
     require_type,
 )
 from depute.ops.quantized import (
     centred,
+    dequantize,
     finish,
     fixed_point,
     is_quantized,
+    limits_of,
     multiply,
+    quantize,
     rescale,
     scale_of,
 )
@@ -34,8 +38,10 @@ def reduced_axes(node: Node) -> tuple[int, ...]:
 
 def _shape(node: Node, x: Tensor, axes: Tensor) -> Shape:
     require_same_type(x, node.outputs[0])
-    if x.type not in INDICES:
-        require_real(x, node.outputs[0])
+    if node.op in ("REDUCE_ANY", "REDUCE_ALL"):
+        require_type(x, "BOOL")
+    else:
+        require_numbers(x, node.outputs[0], also=("BOOL",))
     reduced, keep = reduced_axes(node), node.options["keep_dims"]
     sizes = enumerate(x.shape)
     return tuple(1 if i in reduced else size for i, size in sizes if keep or i not in reduced)
@@ -68,28 +74,46 @@ def mean(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
     return finish(node, multiply(sums, (multiplier << extra) // count, shift - extra))
 
 
-@operator("REDUCE_MAX", "REDUCE_MIN", shape=_shape)
+@operator("REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL", shape=_shape)
 def extreme(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
-    limits = (
-        (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-    )
-    if node.op == "REDUCE_MAX":
-        return x.max(reduced_axes(node), initial=limits[0])
-    return x.min(reduced_axes(node), initial=limits[1])
+    least, greatest = limits_of(x.dtype)
+    if node.op in ("REDUCE_MAX", "REDUCE_ANY"):
+        return x.max(reduced_axes(node), initial=least)
+    return x.min(reduced_axes(node), initial=greatest)
 
 
-def _arg_axis(node: Node) -> int:
+@operator("REDUCE_PROD", shape=_shape)
+def product(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return quantize(node.outputs[0], dequantize(node.inputs[0], x).prod(reduced_axes(node)))
+
+
+def _cumsum_shape(node: Node, x: Tensor, axis: Tensor) -> Shape:
+    require_numbers(x, node.outputs[0])
+    require_scalar(axis, *INDICES)
+    return x.shape
+
+
+@operator("CUMSUM", shape=_cumsum_shape)
+def cumsum(node: Node, x: np.ndarray, where: np.ndarray) -> np.ndarray:
+    axis, step = axis_in(where.item(), x.ndim), -1 if node.options["reverse"] else 1
+    sums = dequantize(node.inputs[0], x).swapaxes(0, axis)[::step].cumsum(0)
+    if node.options["exclusive"]:
+        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+    return quantize(node.outputs[0], sums[::step].swapaxes(0, axis))
+
+
+def arg_axis(node: Node) -> int:
     return axis_in(integers(node.inputs[1], "axis", 1)[0], len(node.inputs[0].shape))
 
 
 def _arg_shape(node: Node, x: Tensor, _: Tensor) -> Shape:
-    require_type(x, *REAL, *INDICES, "BOOL")
+    require_type(x, *NUMBERS, "BOOL")
     require_type(node.outputs[0], *INDICES)
-    axis = _arg_axis(node)
+    axis = arg_axis(node)
     require(x.shape[axis] > 0, "the axis to search is empty")
     return x.shape[:axis] + x.shape[axis + 1 :]
 
 
 @operator("ARG_MAX", "ARG_MIN", shape=_arg_shape)
 def arg_extreme(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
-    return x.argmax(_arg_axis(node)) if node.op == "ARG_MAX" else x.argmin(_arg_axis(node))
+    return x.argmax(arg_axis(node)) if node.op == "ARG_MAX" else x.argmin(arg_axis(node))

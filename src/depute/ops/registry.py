@@ -1,52 +1,63 @@
 """The table of operators, and the questions that the runtime asks of one."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from depute.errors import PrepareError
-from depute.model import Node, Shape
-from depute.ops.checks import check_tensor, require
+from depute.errors import InvokeError, ModelError, PrepareError
+from depute.model import Node, Shape, Tensor
+from depute.model.validate import check_shape, check_tensor
+from depute.ops.checks import DynamicShape, require
+from depute.ops.memory import check_room
+from depute.ops.resources import Resources
 
 ShapeRule = Callable[..., Shape | list[Shape]]
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+# The runtime runs these itself, since they call subgraphs.
+CONTROL_FLOW = ("WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "CALL_ONCE")
+_TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP", "DEQUANTIZE")
 
 
 @dataclass(frozen=True)
 class Operator:
     shape: ShapeRule
     kernel: Callable[..., Any]
-    cost: Callable[[Node], int] | None
-    reads_values: bool
+    parameters: tuple[inspect.Parameter, ...]
+    cost: Callable[[Node], int] | None = None
+    reads_values: bool = True
+    # The positions of the operands that it updates. Their new values follow its own outputs.
+    state: tuple[int, ...] = ()
+    # Whether it must run each time, and in order. Its kernel gets `Resources` after the node.
+    has_effects: bool = False
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(
-    *kinds: str,
-    shape: ShapeRule,
-    cost: Callable[[Node], int] | None = None,
-    reads_values: bool = True,
-) -> Callable[[Kernel], Kernel]:
+def operator(*kinds: str, shape: ShapeRule, **traits: Any) -> Callable[[Kernel], Kernel]:
     """Registers a kernel, called as `kernel(node, *arrays)`, with `shape(node, *tensors)`.
 
     The rule's parameters say which operands there are; optional ones default to None. It rejects
     whatever a kernel could not run, so that no kernel, in NumPy or native code, checks again.
+    If it raises `DynamicShape`, it is asked again at run time, with every operand a constant. If
+    it raises that again, the kernel's results have the last word.
     """
+    parameters = tuple(inspect.signature(shape).parameters.values())[1:]
 
     def register(kernel: Kernel) -> Kernel:
-        OPERATORS.update(dict.fromkeys(kinds, Operator(shape, kernel, cost, reads_values)))
+        OPERATORS.update(dict.fromkeys(kinds, Operator(shape, kernel, parameters, **traits)))
         return kernel
 
     return register
 
 
 def why_unknown(node: Node) -> str | None:
-    if node.kind in OPERATORS:
+    if node.kind in OPERATORS or node.kind in CONTROL_FLOW:
         return None
     if node.custom_options is None:
         return "this operator is not supported"
@@ -58,46 +69,78 @@ def why_unknown(node: Node) -> str | None:
     if node.op.startswith("Flex"):
         return (
             "this is a TensorFlow (Flex) operator, which needs TensorFlow itself; "
-            "convert the model with builtin operators only"
+            "convert the model with builtin operators only, or supply it with depute.register_op"
         )
-    return "this custom operator is unknown"
+    return "this custom operator is unknown; supply it with depute.register_op"
 
 
-def infer_shapes(node: Node) -> list[Shape]:
-    """The shapes of a node's outputs. Raises `PrepareError` if the node cannot run."""
-    if reason := why_unknown(node):
-        raise PrepareError(reason)
-    rule = OPERATORS[node.kind].shape
-    require(len(node.outputs) > 0, "it has no output")
-    for tensor in (*node.inputs, *node.outputs):
-        check_tensor(tensor)
-    _check_operands(rule, node)
-    found = rule(node, *node.operands)
-    shapes = found if isinstance(found, list) else [found]
-    require(
-        len(shapes) == len(node.outputs), f"it has {len(node.outputs)} outputs, not {len(shapes)}"
-    )
-    return [tuple(map(int, shape)) for shape in shapes]
+def state_of(node: Node) -> list[Tensor]:
+    positions = OPERATORS[node.kind].state if node.kind in OPERATORS else ()
+    if node.kind == "LSTM" and node.options["kernel_type"] == "BASIC":
+        positions = (1, 4)
+    return [tensor for position in positions if (tensor := node.operand(position))]
+
+
+def has_effects(node: Node) -> bool:
+    return node.kind in OPERATORS and OPERATORS[node.kind].has_effects
 
 
 def is_constant(node: Node) -> bool:
     """Whether the outputs are known before the model runs."""
-    return not OPERATORS[node.kind].reads_values or all(t.data is not None for t in node.inputs)
+    known = OPERATORS[node.kind]
+    if known.has_effects or any(tensor.is_dynamic for tensor in node.inputs):
+        return False
+    return not known.reads_values or all(tensor.data is not None for tensor in node.inputs)
 
 
-def evaluate(node: Node, inputs: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+def shaped(node: Node) -> Node:
+    """With the shapes of its outputs inferred. Raises `PrepareError` if the node cannot run."""
+    if reason := why_unknown(node):
+        raise PrepareError(reason)
+    known = OPERATORS[node.kind]
+    require(node.outputs or known.has_effects, "it has no output")
+    for tensor in (*node.inputs, *node.outputs):
+        require(not tensor.is_opaque, f"{tensor.type} is supported only for constants")
+        if tensor.quantization and tensor.quantization.blocks:
+            takes = node.op in _TAKE_BLOCKS and tensor.data is not None and tensor.type == "INT8"
+            require(takes, "it does not take blockwise weights")
+    _check_operands(known.parameters, node)
+    if any(tensor.is_dynamic for tensor in node.inputs):
+        raise DynamicShape("the shape of its input is computed at run time")
+    with _reported_as(PrepareError):
+        found = known.shape(node, *node.operands)
+    shapes = found if isinstance(found, list) else [found]
+    count = len(node.outputs)
+    require(len(shapes) == count, f"it has {count} outputs, not {len(shapes)}")
+    return replace(node, outputs=tuple(map(_with_shape, node.outputs, shapes)))
+
+
+def evaluate(
+    node: Node, inputs: Sequence[np.ndarray | None], resources: Resources | None = None
+) -> list[np.ndarray]:
     """Runs a node on an array for each of `node.inputs`. A result may be a view on one."""
-    if not any(tensor.size for tensor in node.outputs):
+    if not has_effects(node) and not any(tensor.size for tensor in node.outputs):
         return [np.zeros(tensor.shape, tensor.dtype) for tensor in node.outputs]
-    given = iter(inputs)
-    operands = [None if tensor is None else next(given) for tensor in node.operands]
-    with np.errstate(all="ignore"):
-        found = OPERATORS[node.kind].kernel(node, *operands)
-        results = found if isinstance(found, list) else [found]
-        return [
-            np.asarray(result).astype(tensor.dtype, copy=False).reshape(tensor.shape)
-            for result, tensor in zip(results, node.outputs, strict=True)
-        ]
+    with _reported_as(InvokeError):
+        results = zip(_call(node, inputs, resources), node.outputs, strict=True)
+        return [result.reshape(tensor.shape) for result, tensor in results]
+
+
+def evaluate_dynamic(
+    node: Node, inputs: Sequence[np.ndarray], resources: Resources | None = None
+) -> list[np.ndarray]:
+    """For a node whose shapes follow from these arrays."""
+    pairs = zip(node.inputs, inputs, strict=True)
+    bound = (replace(t, shape=a.shape, data=a, is_dynamic=False) for t, a in pairs)
+    node = replace(node, inputs=tuple(bound))
+    for tensor in node.inputs:
+        check_tensor(tensor)
+    try:
+        node = shaped(node)
+    except DynamicShape:
+        with _reported_as(InvokeError):
+            return _call(node, inputs, resources)
+    return evaluate(node, inputs, resources)
 
 
 def cost(node: Node) -> int:
@@ -108,13 +151,55 @@ def cost(node: Node) -> int:
     return max((tensor.size for tensor in (*node.inputs[:1], *node.outputs)), default=0)
 
 
-def _check_operands(rule: ShapeRule, node: Node) -> None:
-    parameters = list(inspect.signature(rule).parameters.values())[1:]
-    operands = node.operands
-    if parameters[-1].kind is inspect.Parameter.VAR_POSITIONAL:
-        require(bool(operands) and not node.omitted, "an input is missing")
-        return
-    require(len(operands) <= len(parameters), f"it takes at most {len(parameters)} inputs")
-    for position, parameter in enumerate(parameters):
+def _call(
+    node: Node, inputs: Sequence[np.ndarray | None], resources: Resources | None
+) -> list[np.ndarray]:
+    """Kernels see float16 as float32."""
+    known = OPERATORS[node.kind]
+    given = (x.astype(np.float32) if x is not None and x.dtype == "f2" else x for x in inputs)
+    operands = [None if tensor is None else next(given) for tensor in node.operands]
+    with np.errstate(all="ignore"):
+        found = known.kernel(node, *([resources] if known.has_effects else []), *operands)
+        results = found if isinstance(found, list) else [found]
+        if len(results) != len(node.outputs):
+            raise InvokeError(f"it gave {len(results)} results for {len(node.outputs)} outputs")
+        return [_typed(result, t.dtype) for result, t in zip(results, node.outputs, strict=True)]
+
+
+def _typed(result: Any, dtype: np.dtype) -> np.ndarray:
+    if dtype.hasobject:  # going through NumPy's own strings would drop trailing zero bytes
+        return np.asarray(result, object)
+    return np.asarray(result).astype(dtype, copy=False)
+
+
+def _with_shape(tensor: Tensor, shape: Shape) -> Tensor:
+    tensor = replace(tensor, shape=tuple(map(int, shape)), is_dynamic=False)
+    check_shape(tensor.shape)
+    check_tensor(tensor)
+    check_room(tensor.nbytes)
+    return tensor
+
+
+@contextmanager
+def _reported_as(kind: type[Exception]) -> Iterator[None]:
+    """A case that no rule foresaw still ends in an error of ours. The fuzzer looks for these."""
+    try:
+        yield
+    except (PrepareError, InvokeError, ModelError):
+        raise
+    except MemoryError:
+        raise kind("there is not enough memory") from None
+    except Exception as error:
+        raise kind(f"{type(error).__name__}: {error}") from error
+
+
+def _check_operands(parameters: Sequence[inspect.Parameter], node: Node) -> None:
+    """`*inputs` alone stands for one or more. After other parameters, any may be omitted."""
+    named = [p for p in parameters if p.kind is not inspect.Parameter.VAR_POSITIONAL]
+    if len(named) == len(parameters):
+        require(len(node.operands) <= len(named), f"it takes at most {len(named)} inputs")
+    elif not named:
+        require(node.inputs and not node.omitted, "an input is missing")
+    for position, parameter in enumerate(named):
         given = node.operand(position) is not None
         require(given or parameter.default is None, f"its input {position} is missing")

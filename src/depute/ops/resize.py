@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import integers, require, require_rank, require_same_type, require_type
+from depute.ops.checks import REAL, integers, require, require_rank, require_same_type, require_type
 from depute.ops.quantized import round_half_away
 from depute.ops.registry import operator
 
@@ -41,7 +41,7 @@ def samples(node: Node, axis: int) -> Samples:
 
 def _shape(node: Node, x: Tensor, size: Tensor) -> Shape:
     require_rank(x, 4)
-    require_type(x, "FLOAT32", "INT8", "UINT8", "INT16")
+    require_type(x, *REAL)
     require_same_type(x, node.outputs[0])
     height, width = integers(size, "size", 2)
     require(min(height, width, *x.shape[1:3]) > 0, "an image is empty")

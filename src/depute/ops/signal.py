@@ -1,9 +1,9 @@
-"""Spectra."""
+"""Spectra and complex numbers."""
 
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import describe, integers, require, require_type
+from depute.ops.checks import custom_option, describe, integers, require, require_type
 from depute.ops.registry import operator
 
 
@@ -21,12 +21,30 @@ def rfft2d(node: Node, x: np.ndarray, length: np.ndarray) -> np.ndarray:
     return np.fft.rfft2(x.astype(np.float64), length.ravel().tolist(), axes=(-2, -1))
 
 
-def _complex_abs_shape(node: Node, x: Tensor) -> Shape:
+def _part_shape(node: Node, x: Tensor) -> Shape:
     require_type(x, "COMPLEX64", "COMPLEX128")
     require_type(node.outputs[0], "FLOAT32" if x.type == "COMPLEX64" else "FLOAT64")
     return x.shape
 
 
-@operator("COMPLEX_ABS", shape=_complex_abs_shape)
-def complex_abs(node: Node, x: np.ndarray) -> np.ndarray:
-    return np.abs(x)
+@operator("COMPLEX_ABS", "REAL", "IMAG", shape=_part_shape)
+def part(node: Node, x: np.ndarray) -> np.ndarray:
+    return np.abs(x) if node.op == "COMPLEX_ABS" else x.real if node.op == "REAL" else x.imag
+
+
+def _hadamard_shape(node: Node, x: Tensor) -> Shape:
+    require_type(x, "FLOAT32")
+    require_type(node.outputs[0], "FLOAT32")
+    size = int(custom_option(node, "hadamard_size"))
+    fits = size > 0 and size.bit_count() == 1 and x.shape and x.shape[-1] % size == 0
+    require(fits, f"{size} is not a power of two that divides the rows of {describe(x)}")
+    return x.shape
+
+
+@operator("CUSTOM:aeq.hadamard_rotation", shape=_hadamard_shape)
+def hadamard(node: Node, x: np.ndarray) -> np.ndarray:
+    size = int(node.options["hadamard_size"])
+    for bit in range(size.bit_length() - 1):
+        a, b = x.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
+        x = np.stack([a + b, a - b], 1)
+    return x / size**0.5

@@ -3,7 +3,11 @@
 import numpy as np
 
 from depute.model import Node, Tensor
+from depute.ops import hybrid
 from depute.ops.checks import (
+    FLOATS,
+    INDICES,
+    QUANTIZED,
     describe,
     require,
     require_activation,
@@ -24,27 +28,48 @@ from depute.ops.quantized import (
 
 def check_layer(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None, axis: int) -> None:
     """`axis` is that of the output channels in the weights."""
-    require_real(x, node.outputs[0])
+    require_real(x)
+    require_real(node.outputs[0])
+    require_type(node.outputs[0], *(FLOATS if x.type in FLOATS else QUANTIZED))
     require_activation(node)
     require(weights.size > 0, "its weights are empty")
-    if x.type == "FLOAT32":
-        require(not is_quantized(weights), "dynamic-range (hybrid) weights are not supported")
-        require_type(weights, "FLOAT32")
-    else:
-        require_type(weights, "UINT8" if x.type == "UINT8" else "INT8")
-        require_quantization(weights, per_channel=True)
-        assert weights.quantization
-        along = weights.quantization.per_tensor or weights.quantization.axis == axis
-        require(along, "the scales of its weights are not along the output channels")
+    check_weights(x, weights, axis)
     if bias:
-        require_type(bias, *(["FLOAT32"] if x.type == "FLOAT32" else ["INT32", "INT64"]))
+        require_type(bias, *(FLOATS if x.type in FLOATS else INDICES))
         channels = weights.shape[axis]
         require(bias.size == channels, f"it has {channels} channels but a bias of {describe(bias)}")
 
 
-def factor(tensor: Tensor, values: np.ndarray) -> np.ndarray:
-    """An operand, ready to multiply. Integers are exact in float64, which has a fast matmul."""
-    return centred(tensor, values).astype(np.float64) if is_quantized(tensor) else values
+def check_weights(x: Tensor, weights: Tensor, axis: int = 0) -> None:
+    if x.type in FLOATS and weights.type in FLOATS:
+        return
+    require_type(weights, "INT8", "UINT8" if x.type in FLOATS else x.type)
+    require_quantization(weights, per_channel=True)
+    quantization = weights.quantization
+    assert quantization
+    if quantization.blocks:
+        require_type(x, *FLOATS)
+    elif not quantization.per_tensor:
+        require(quantization.axis == axis, "its weights' scales are not along the output channels")
+    if x.type in FLOATS and weights.type == "UINT8":
+        require_quantization(weights)
+
+
+def quantized_row(node: Node, x: Tensor, weights: Tensor) -> int:
+    """How many neighbouring inputs of a dynamic-range layer share a scale."""
+    return weights.shape[1] if node.op == "FULLY_CONNECTED" else x.size // x.shape[0]
+
+
+def factors(
+    node: Node, x: Tensor, weights: Tensor, values: np.ndarray, w: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both operands, ready to multiply. Integers are exact in float64, which has a fast matmul."""
+    if hybrid.is_hybrid(x, weights):
+        row, asymmetric = quantized_row(node, x, weights), hybrid.is_asymmetric(node, x, weights)
+        return hybrid.rounded(values, row, asymmetric), hybrid.real_weights(weights, w)
+    if not is_quantized(x):
+        return values, w
+    return centred(x, values).astype(np.float64), centred(weights, w).astype(np.float64)
 
 
 def layer_output(

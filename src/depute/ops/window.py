@@ -1,6 +1,6 @@
 """How a convolution's or a pool's window moves along one axis."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -67,9 +67,9 @@ def windows(options: Mapping[str, Any], image: Shape, height: int, width: int) -
     return rows, columns
 
 
-def taps(both: Windows, image: Shape) -> Iterator[tuple[int, int, Region, Region]]:
-    """(row, column, input region, output region) of each tap. Padding is never materialised."""
-    everything = slice(None)
-    pairs = product(both[0].overlaps(image[1]), both[1].overlaps(image[2]))
-    for (row, rows_in, rows_out), (column, columns_in, columns_out) in pairs:
-        yield row, column, (everything, rows_in, columns_in), (everything, rows_out, columns_out)
+def taps(each: Sequence[Window], image: Shape) -> Iterator[tuple[Shape, Region, Region]]:
+    """(position, input region, output region) of each tap. Padding is never materialised."""
+    along_axes = (window.overlaps(size) for window, size in zip(each, image[1:], strict=False))
+    for overlaps in product(*along_axes):
+        position, inputs, outputs = zip(*overlaps, strict=True)
+        yield position, (slice(None), *inputs), (slice(None), *outputs)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from depute.ops.memory import check_room
+
 ALIGNMENT = 64
 
 
@@ -18,6 +20,7 @@ class Block(NamedTuple):
 
 def aligned(size: int) -> np.ndarray:
     """Zeroed bytes that start on a cache line."""
+    check_room(size)
     memory = np.zeros(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size]

@@ -1,180 +1,218 @@
-"""Runs one subgraph as a flat list of steps, and plans it again when a delegate fails."""
+"""Runs one of a model's subgraphs, and plans it again after a resize, a failure or a surprise."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from depute.errors import PrepareError
-from depute.model import Shape, Subgraph, Tensor
-from depute.ops.quantized import zero_of
-from depute.runtime import arena
+from depute.errors import InvokeError, PrepareError
+from depute.model import Shape, Tensor
+from depute.ops.memory import check_room
 from depute.runtime.chain import Chain
-from depute.runtime.delegate import Delegate, Partition
-from depute.runtime.partition import Partitioner
+from depute.runtime.context import Context
+from depute.runtime.host import Step, WrongGuess
+from depute.runtime.plan import Failure, Plan, cleared, new_array
 from depute.runtime.reference import Reference
-from depute.runtime.report import Delegation, NodeReport
-from depute.runtime.resolve import Resolved, Resolver
+from depute.runtime.resolve import Resolver
+from depute.runtime.resolved import Resolved
+
+REMEMBERED_SHAPES = 8
+
+
+class _Outdated(Exception):
+    """The plan should be made again before it runs."""
 
 
 @dataclass(frozen=True)
-class _Plan:
-    delegates: tuple[Delegate, ...]
-    steps: list[tuple[Delegate, Callable[[], None]]]
-    delegation: Delegation
-    # Held here, since a step may keep only their addresses.
-    arrays: dict[Tensor, np.ndarray]
+class _Ready:
+    plan: Plan
+    # The plan's steps, between those that check it and those that commit its state.
+    steps: list[Step]
+    buffers: dict[int, np.ndarray]
 
 
 class Executor:
-    def __init__(self, subgraph: Subgraph, chain: Chain, threads: int, keep_all: bool) -> None:
-        self.stored = subgraph
-        # The tensors that outlive a run, by index. A fallback does not move them.
+    def __init__(self, context: Context, index: int) -> None:
+        self.stored = context.model.subgraphs[index]
+        # The arrays of the tensors that outlive a run and keep their shapes, by index.
         self.buffers: dict[int, np.ndarray] = {}
-        # None until `allocate`, and again after a resize.
-        self.resolved: Resolved | None = None
-        self._chain, self._threads, self._keep_all = chain, threads, keep_all
-        self._resolver = Resolver(subgraph)
-        self._input_shapes: dict[int, Shape] = {}
-        self._plan: _Plan | None = None
+        # The shapes that were asked for, where they differ from the file's.
+        self.shapes: dict[int, Shape] = {}
+        self._context, self._chain, self._index = context, context.chain, index
+        self._resolver = Resolver(context.model, context.resources, partial(_run_once, context))
+        self._ready: _Ready | None = None
+        self._recent: dict[frozenset, _Ready] = {}
+        # A new plan finds its inputs and outputs where the last one had them.
+        self._arrays = WeakValueDictionary[tuple[int, Shape], np.ndarray]()
+
+    @property
+    def plan(self) -> Plan | None:
+        """None until `allocate`, and again after a resize."""
+        return self._ready.plan if self._ready else None
 
     def shape(self, index: int) -> Shape:
-        graph = self.resolved.graph if self.resolved else self.stored
-        return self._input_shapes.get(index, graph.tensors[index].shape)
+        if not (plan := self.plan):
+            return self.shapes.get(index, self.stored.tensors[index].shape)
+        tensor = plan.graph.tensors[index]
+        return plan.values[tensor].shape if tensor.is_dynamic else tensor.shape
 
     def resize(self, index: int, shape: Shape) -> None:
         if shape != self.shape(index):
-            self._input_shapes[index] = shape
-            self.resolved = self._plan = None
+            self.shapes[index] = shape
+            if shape == self.stored.tensors[index].shape:
+                del self.shapes[index]
+            self._ready, self.buffers = None, {}
 
-    def allocate(self) -> Delegation:
+    def allocate(self) -> Plan:
         """Does nothing unless a shape or the delegates changed."""
-        return self._current_plan().delegation
+        ready = self._ready
+        if ready is None:
+            ready = self._recent.get(frozenset(self.shapes.items()))
+            plan = self._adopt(ready) if ready else self._resolve(guess=True)
+            for graph in plan.graph.walk():  # as in LiteRT, new shapes start from zero
+                for key in graph.state_keys.values():
+                    cleared(self._context.resources.entries[key], key)
+            return self.allocate()
+        if ready.plan.delegates is not self._chain.delegates:
+            return self._prepare(ready.plan.graph)
+        return ready.plan
 
     def invoke(self) -> None:
-        while not self._run(self._current_plan()):
-            pass
-
-    def reset_variables(self) -> None:
-        for tensor in self.stored.tensors:
-            if tensor.is_variable and tensor.index in self.buffers:
-                self.buffers[tensor.index][...] = zero_of(tensor)
+        """No step writes to the inputs, and state can be taken back: starting over is safe."""
+        while True:
+            ready = self._ready
+            if ready is None or ready.plan.delegates is not self._chain.delegates:
+                self.allocate()
+                continue
+            try:
+                for step in ready.steps:
+                    step()
+                return
+            except BaseException as error:
+                self._context.resources.roll_back()
+                if not isinstance(error, Exception):
+                    raise
+                cause = ready.plan.blame(step, error)
+            self._recover(ready.plan, cause)
 
     def release(self) -> None:
-        self._plan = None
+        """Lets go of the delegates' steps. The tensors can still be read."""
+        self._recent.clear()
+        if self._ready:
+            self._ready.steps.clear()
+            self._ready.plan.release()
 
-    def _run(self, plan: _Plan) -> bool:
-        for delegate, step in plan.steps:
-            try:
-                step()
-            except Exception as error:
-                self._fail(delegate, "run", error)
-                return False  # no step writes to the inputs, so starting over is safe
-        return True
+    def _recover(self, plan: Plan, error: Exception) -> None:
+        if isinstance(error, Failure):
+            self._drop(error)
+        elif isinstance(error, _Outdated):
+            self._resolve(guess=True)
+        elif isinstance(error, WrongGuess | InvokeError) and plan.graph.guessed:
+            self._resolve(guess=False)
+        else:
+            raise InvokeError(error) if isinstance(error, WrongGuess) else error
 
-    def _fail(self, delegate: Delegate, stage: str, error: Exception) -> None:
-        if type(delegate) is Reference:  # nothing is left to fall back on
-            raise error
-        self._chain.drop(delegate, stage, error)
+    def _drop(self, failure: Failure) -> None:
+        if type(failure.delegate) is Reference:  # nothing is left to fall back on
+            raise failure.error
+        self._chain.drop(failure.delegate, failure.stage, failure.error)
 
-    def _current_plan(self) -> _Plan:
-        while self._plan is None or self._plan.delegates is not self._chain.delegates:
+    def _resolve(self, guess: bool) -> Plan:
+        surprises = self._context.surprises if guess else None
+        try:
+            graph = self._resolver.resolve(self._index, self.shapes, surprises)
+            return self._prepare(graph, is_watching=not guess)
+        except PrepareError as error:
+            if not (guess and self._resolver.guessed):
+                raise PrepareError(error) from error.__cause__
+        except MemoryError:
+            raise PrepareError("there is not enough memory for the model's tensors") from None
+        return self._resolve(guess=False)
+
+    def _prepare(self, graph: Resolved, is_watching: bool = False) -> Plan:
+        ends = [graph.tensors[t.index] for t in (*self.stored.inputs, *self.stored.outputs)]
+        ends = [t for t in dict.fromkeys(ends) if t.data is None and t not in graph.state_keys]
+        check_room(sum(tensor.nbytes for tensor in ends))
+        own = {t: index for index, t in reversed(list(enumerate(graph.tensors)))}
+        own.update(zip(graph.inputs, (tensor.index for tensor in self.stored.inputs), strict=True))
+        given = {tensor: self._array(own[tensor], tensor) for tensor in ends}
+        while True:
             if not self._chain.delegates:
                 raise RuntimeError("the interpreter is closed")
             try:
-                self._plan = self._try_plan(self.resolved or self._resolve())
-            except MemoryError:
-                raise PrepareError("there is not enough memory for the model's tensors") from None
-        return self._plan
+                plan = Plan(self._context, graph, given)
+                break
+            except Failure as error:
+                failure = error
+            self._drop(failure)
+        buffers = {
+            index: plan.values[tensor]
+            for index, tensor in enumerate(graph.tensors)
+            if tensor in plan.lasting and tensor.data is None and not tensor.is_dynamic
+        }
+        steps = [*self._checks(plan, is_watching), *plan.steps, *self._commits(plan)]
+        return self._adopt(_Ready(plan, steps, buffers))
 
-    def _resolve(self) -> Resolved:
-        resolved = self._resolver.resolve(self._input_shapes)
-        graph = resolved.graph
-        written = {tensor for node in graph.nodes for tensor in node.outputs}
-        read = (tensor for node in graph.nodes for tensor in node.inputs)
-        kept = {*graph.inputs, *graph.outputs, *(t for t in read if t not in written)}
-        kept.update(t for t in graph.tensors if t.is_variable or (self._keep_all and t in written))
-        self.buffers = {t.index: self._buffer(t) for t in kept if t.data is None}
-        self.reset_variables()
-        self.resolved = resolved
-        return resolved
+    def _array(self, index: int, tensor: Tensor) -> np.ndarray:
+        array = self._arrays.get((index, tensor.shape))
+        if array is None:
+            array = self._arrays[index, tensor.shape] = new_array(tensor)
+        return array
 
-    def _buffer(self, tensor: Tensor) -> np.ndarray:
-        if tensor.is_opaque:
-            raise PrepareError(f"tensor {tensor.index}: {tensor.type} tensors are not supported")
-        old = self.buffers.get(tensor.index)
-        if old is not None and old.shape == tensor.shape:
-            return old
-        return _typed(arena.aligned(tensor.nbytes), tensor)
+    def _adopt(self, ready: _Ready) -> Plan:
+        key = frozenset(self.shapes.items())
+        self._recent.pop(key, None)
+        self._recent[key] = self._ready = ready
+        self.buffers = ready.buffers
+        if len(self._recent) > REMEMBERED_SHAPES:
+            del self._recent[next(iter(self._recent))]
+        return ready.plan
 
-    def _try_plan(self, resolved: Resolved) -> _Plan | None:
-        """None if a delegate failed, and was dropped."""
-        delegates, partitioner = self._chain.delegates, Partitioner(resolved.graph.nodes)
-        for delegate in delegates:
-            try:
-                partitioner.offer(delegate)
-            except Exception as error:
-                self._fail(delegate, "choose its nodes", error)
-                return None
-        if orphans := partitioner.unclaimed():
-            self.resolved = None
-            first, others = orphans[0], sorted({node.op for node in orphans} - {orphans[0].op})
-            also = f" (also unsupported: {', '.join(others)})" if others else ""
-            raise PrepareError(f"{first.label}: {partitioner.refusals[first]['reference']}{also}")
+    def _checks(self, plan: Plan, is_watching: bool) -> list[Step]:
+        """A plan that guesses nothing shows which guesses were wrong. The rest are then made."""
+        context, resources = self._context, self._context.resources
+        known, generation = len(context.surprises), resources.generation
+        held = [(key, plan.values[tensor]) for tensor, key in plan.graph.state_keys.items()]
 
-        kept = {resolved.graph.tensors[index]: array for index, array in self.buffers.items()}
-        partitions = partitioner.partitions(kept, self._threads)
-        arrays = kept | _between([partition for _, partition in partitions], kept)
-        steps = []
-        for delegate, partition in partitions:
-            inputs = [_read_only(arrays[tensor]) for tensor in partition.inputs]
-            outputs = [arrays[tensor].view() for tensor in partition.outputs]
-            try:
-                step = delegate.prepare(partition, inputs, outputs)
-                if not callable(step):
-                    raise TypeError(f"prepare returned {step!r}, not a function")
-            except Exception as error:
-                self._fail(delegate, "prepare", error)
-                return None
-            steps.append((delegate, step))
-        return _Plan(delegates, steps, self._report(resolved, partitioner, partitions), arrays)
+        def begin() -> None:
+            context.passes = 0
+            if is_watching and len(context.surprises) > known:
+                raise _Outdated
 
-    def _report(
-        self,
-        resolved: Resolved,
-        partitioner: Partitioner,
-        partitions: Sequence[tuple[Delegate, Partition]],
-    ) -> Delegation:
-        owners = {node: owner.name for owner, partition in partitions for node in partition.nodes}
-        failures, refusals = self._chain.failures, partitioner.refusals
-        nodes = (
-            NodeReport(node.subgraph, node.index, node.op, owners[node], failures | refusals[node])
-            for node in resolved.graph.nodes
-        )
-        folded = (NodeReport(n.subgraph, n.index, n.op, "reference", {}) for n in resolved.folded)
-        return Delegation(tuple(nodes), tuple(folded))
+        def check_state() -> None:
+            if resources.generation != generation:
+                for key, array in held:
+                    if resources.entries[key] is not array:
+                        raise _Outdated
+
+        return [*([begin] if plan.graph.hosted else []), *([check_state] if held else [])]
+
+    def _commits(self, plan: Plan) -> list[Step]:
+        pairs = [
+            (_flat(plan.values[before]), _flat(plan.values[after]))
+            for before, after in plan.graph.new_state.items()
+            if not after.is_dynamic and after.size == before.size > 0
+        ]
+        varying = [pair for pair in plan.graph.new_state.items() if pair[1].is_dynamic]
+
+        def commit() -> None:
+            for state, value in pairs:
+                state[:] = value
+            for before, after in varying:
+                plan.values[before][...] = plan.values[after]
+
+        steps = [commit] if plan.graph.new_state else []
+        return [*steps, self._context.resources.commit] if plan.graph.hosted else [*steps]
 
 
-def _between(
-    partitions: Sequence[Partition], kept: dict[Tensor, np.ndarray]
-) -> dict[Tensor, np.ndarray]:
-    """Arrays for the tensors that only pass from one partition to others."""
-    last = {t: step for step, partition in enumerate(partitions) for t in partition.inputs}
-    blocks = {
-        tensor: arena.Block(tensor.nbytes, step, last[tensor])
-        for step, partition in enumerate(partitions)
-        for tensor in partition.outputs
-        if tensor not in kept
-    }
-    memory = arena.allocate(list(blocks.values()))
-    return {tensor: _typed(raw, tensor) for tensor, raw in zip(blocks, memory, strict=True)}
+def _flat(array: np.ndarray) -> memoryview:
+    """Copying through these takes a third of the time that NumPy needs to start."""
+    return array.reshape(-1).view(np.uint8).data
 
 
-def _typed(memory: np.ndarray, tensor: Tensor) -> np.ndarray:
-    return memory.view(tensor.dtype).reshape(tensor.shape)
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.flags.writeable = False
-    return view
+def _run_once(context: Context, index: int) -> None:
+    """An initialiser runs when the tensors are allocated, so that its variables have shapes."""
+    if not context.resources.entries.get(("once", index)):
+        Executor(replace(context, chain=Chain(["reference"], strict=True)), index).invoke()
+        context.resources.entries["once", index] = True

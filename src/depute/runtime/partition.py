@@ -1,7 +1,7 @@
 """Gives each node to the first delegate that takes it, in as few partitions as can be."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from depute.model import Node, Tensor
@@ -19,13 +19,19 @@ class Group:
 class Partitioner:
     """`groups` is always in an order that can run."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], hosted: Collection[Node]) -> None:
+        """The `hosted` nodes are offered to no delegate, and keep their order."""
         self.groups = [Group((node,)) for node in nodes]
         self.refusals: Mapping[Node, dict[str, str]] = {node: {} for node in nodes}
+        self._hosted = hosted
+        self._positions = {node: position for position, node in enumerate(nodes)}
 
     def unclaimed(self) -> list[Node]:
         free = (group.nodes[0] for group in self.groups if group.delegate is None)
-        return sorted(free, key=lambda node: node.index)
+        return self._in_order(node for node in free if node not in self._hosted)
+
+    def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
+        return sorted(nodes, key=self._positions.__getitem__)
 
     def offer(self, delegate: Delegate) -> None:
         """Lets the delegate take what it will of the unclaimed nodes."""
@@ -43,7 +49,7 @@ class Partitioner:
         self.groups = []
         for stage, members in sorted(stages.items()):
             if stage % 2 and stage not in reasons:
-                taken = sorted((group.nodes[0] for group in members), key=lambda node: node.index)
+                taken = self._in_order(group.nodes[0] for group in members)
                 self.groups.append(Group(tuple(taken), delegate))
                 continue
             self.groups += members
@@ -52,14 +58,14 @@ class Partitioner:
 
     def partitions(
         self, kept: Collection[Tensor], threads: int
-    ) -> list[tuple[Delegate, Partition]]:
+    ) -> list[tuple[Delegate | None, Partition]]:
         """`kept` are the tensors that are read after the last step."""
         inputs = {group: _inputs(group.nodes) for group in self.groups}
         wanted = set(kept).union(*inputs.values())
         found = []
         for group in self.groups:
-            assert group.delegate is not None
-            outputs = tuple(t for node in group.nodes for t in node.outputs if t in wanted)
+            made = (tensor for node in group.nodes for tensor in node.outputs)
+            outputs = tuple(t for t in made if t in wanted or group.delegate is None)
             found.append((group.delegate, Partition(group.nodes, inputs[group], outputs, threads)))
         return found
 
@@ -70,10 +76,12 @@ class Partitioner:
         grouping has fewer.
         """
         ready: dict[Tensor, int] = {}
-        stages = defaultdict(list)
+        stages, last_hosted = defaultdict(list), 0
         for group in self.groups:
             stage = max((ready.get(t, 0) for node in group.nodes for t in node.inputs), default=0)
             stage += stage % 2 != (group.nodes[0] in accepted)
+            if group.nodes[0] in self._hosted:
+                stage = last_hosted = max(stage, last_hosted)
             ready.update((tensor, stage) for node in group.nodes for tensor in node.outputs)
             stages[stage].append(group)
         return stages

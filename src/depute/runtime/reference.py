@@ -1,12 +1,15 @@
 """The delegate of last resort: each operator's own NumPy kernel."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from depute import ops
+from depute.errors import InvokeError, PrepareError
 from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.rewrite import is_state_copy
 
 
 class Reference(Delegate):
@@ -28,10 +31,11 @@ class Reference(Delegate):
         def run() -> None:
             values = dict(given)
             for node in partition.nodes:
+                arrays: list[Any] = [values.get(tensor, tensor.data) for tensor in node.inputs]
                 try:
-                    results = ops.evaluate(node, [values.get(t, t.data) for t in node.inputs])
-                except RuntimeError as error:
-                    raise RuntimeError(f"{node.label}: {error}") from None
+                    results = arrays if is_state_copy(node) else ops.evaluate(node, arrays)
+                except (InvokeError, PrepareError) as error:
+                    raise InvokeError(f"{node.label}: {error}") from error.__cause__
                 for tensor, result in zip(node.outputs, results, strict=True):
                     values[tensor] = result
                     if tensor in wanted:

@@ -22,6 +22,9 @@ class Simd(Delegate):
             raise ModuleNotFoundError("llvmlite is missing: pip install llvmlite") from None
         self._compiler = Compiler()
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()  # it is made anew for the CPU that it arrives on
+
     @property
     def device(self) -> str:
         return self._compiler.device

@@ -7,18 +7,29 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from depute.delegates.simd import isa, layout
-from depute.delegates.simd.kernels.reduce import MAX_INTEGER_TERMS
 from depute.delegates.simd.program import Program
 from depute.delegates.simd.schedule import Schedule
 from depute.delegates.simd.weights import PackedCache
 from depute.lower import Unsupported, lower, lower_node
-from depute.lower.primitives import Conv, Pool, Primitive, Reduce, TransposedConv, Weighted
+from depute.lower.primitives import (
+    Conv,
+    Copy,
+    Loop,
+    Pool,
+    Primitive,
+    Reduce,
+    TransposedConv,
+    Weighted,
+)
 from depute.model import Node
+from depute.ops.checks import QUANTIZED
 from depute.runtime.delegate import Partition
 
 # Padding is real memory here, and each group or phase is a kernel to generate.
 MAX_PADDING = 2**26
 MAX_KERNELS_IN_A_LAYER = 4096
+# A loop is a row for each pass in the table of calls.
+MAX_PASSES = 2**18
 
 
 class Compiler:
@@ -48,7 +59,7 @@ class Compiler:
             if not (fits and array.flags.c_contiguous):
                 raise ValueError(f"the array for tensor {tensor.index} has not its shape and type")
         schedule = Schedule(lower(partition), arrays, self._isa, self._packed)
-        return Program(schedule.kernels, self._isa)
+        return Program(schedule.stages, self._isa).runner(schedule.faults)
 
     def _over_limit(self, primitive: Primitive) -> str | None:
         if isinstance(primitive, Weighted):
@@ -59,13 +70,19 @@ class Compiler:
             if padding > MAX_PADDING:
                 return f"its padding is over {MAX_PADDING:,} elements"
         if _kernel_count(primitive) > MAX_KERNELS_IN_A_LAYER:
-            return f"it has over {MAX_KERNELS_IN_A_LAYER:,} groups or phases"
-        if _integer_terms(primitive) > MAX_INTEGER_TERMS:
-            return f"it adds up over {MAX_INTEGER_TERMS:,} quantized values"
+            return f"it has over {MAX_KERNELS_IN_A_LAYER:,} groups, phases or pieces"
+        if isinstance(primitive, Pool | Reduce) and primitive.input.type in QUANTIZED:
+            most = 2**31 // 256**primitive.input.dtype.itemsize  # so that sums fit 32 bits
+            if _terms(primitive) > most:
+                return f"it adds up over {most:,} quantized values"
+        if isinstance(primitive, Loop) and primitive.passes > MAX_PASSES:
+            return f"it has over {MAX_PASSES:,} steps"
         return None
 
 
 def _kernel_count(primitive: Primitive) -> int:
+    if isinstance(primitive, Copy):
+        return len(primitive.pieces)
     if isinstance(primitive, Conv):
         return primitive.input.shape[3] // primitive.weights.shape[3]
     if isinstance(primitive, TransposedConv):
@@ -73,9 +90,7 @@ def _kernel_count(primitive: Primitive) -> int:
     return 1
 
 
-def _integer_terms(primitive: Primitive) -> int:
-    if not isinstance(primitive, Pool | Reduce) or primitive.input.type == "FLOAT32":
-        return 0
+def _terms(primitive: Pool | Reduce) -> int:
     if isinstance(primitive, Reduce):
         return primitive.input.size // primitive.output.size
     sizes = primitive.input.shape[1:3]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from depute.delegates.simd.ir import Vec
+from depute.delegates.simd.ir import BITS, Vec
 from depute.delegates.simd.isa.portable import ROUNDER
 
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
@@ -12,6 +12,8 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 
 # (exp(r) - 1) / r for |r| <= ln(2) / 2, interpolated at Chebyshev nodes.
 _EXP = (1, 0.499993721, 0.16666577, 0.0418756445, 0.00836317307)
+
+_SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(7)]
 
 _SMALLEST_NORMAL = 2.0**-126
 
@@ -61,3 +63,40 @@ def log(x: Vec) -> Vec:
     found = (x < math.inf).select(found, x)
     at_most_zero = (x < 0).select(x.like(math.nan), x - math.inf)  # NaN stays NaN
     return (x > 0).select(found, at_most_zero)
+
+
+def rint(x: Vec) -> Vec:
+    """Ties to even. Adding a large power of two leaves no room for a fraction."""
+    size, large = x.call("fabs"), 2.0 ** (23 if x.element == "float" else 52)
+    return (size < large).select((size + large - large).call("copysign", x), x)
+
+
+def floor(x: Vec) -> Vec:
+    nearest = rint(x)
+    return (nearest > x).select(nearest - 1, nearest)
+
+
+def round_away(x: Vec) -> Vec:
+    just_under_half = x.like(0.5 - 2**-25).call("copysign", x)
+    return (x + just_under_half).convert("fptosi", "i32").to_float()
+
+
+def to_integer(x: Vec, element: str) -> Vec:
+    """LLVM leaves the result undefined for NaN and for values out of range."""
+    limit = 2 ** (BITS[element] - 1)
+    usable = (x < limit).select(x.max(-limit), x.like(0)).convert("fptosi", element)
+    return (x.like(limit) <= x).select(usable.like(limit - 1), usable)
+
+
+def sin(x: Vec, complement: bool = False) -> Vec:
+    """Whole turns are taken off in double precision, which is accurate up to about 1e10."""
+    turns = x.convert("fpext", "double") * (0.5 / math.pi)
+    part = turns - rint(turns)
+    part = part.like(0.25) - part.call("fabs") if complement else part
+    part = (part.call("fabs") > 0.25).select(part.like(0.5).call("copysign", part) - part, part)
+    angle = (part * (2 * math.pi)).convert("fptrunc", "float")
+    return angle * _polynomial(angle * angle, _SINE)
+
+
+def cos(x: Vec) -> Vec:
+    return sin(x, complement=True)

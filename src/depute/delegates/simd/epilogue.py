@@ -12,7 +12,17 @@ from depute.delegates.simd.kernel import Kernel, Place
 from depute.delegates.simd.real import Real
 from depute.delegates.simd.view import View, collapse
 from depute.lower import expression
-from depute.lower.expression import RESULT, Apply, Const, Expr, Load, Quantize, walk
+from depute.lower.expression import (
+    RESULT,
+    Apply,
+    Const,
+    Convert,
+    Expr,
+    Load,
+    Lookup,
+    Quantize,
+    walk,
+)
 from depute.model import Tensor
 
 _UINT8 = np.dtype(np.uint8)
@@ -35,14 +45,16 @@ class Epilogue:
     def write(self, k: Kernel, places: Sequence[Place], results: Sequence[Real] = ()) -> None:
         """`results` holds the kernel's own value at each place, if it has one."""
         known: list[dict[Expr, Real]] = [{RESULT: r} for r in results] or [{} for _ in places]
-        together = 4 // self.output.dtype.itemsize  # so many vectors pack into one register
+        dtype = self.output.dtype
         for first in range(0, len(places), 4):
             group = list(zip(places, known, strict=True))[first : first + 4]
-            if self.output.dtype.kind == "f":
+            if not self.output.is_quantized:
                 values = [self._evaluate(k, self.root, *member) for member in group]
                 for (place, _), value in zip(group, values, strict=True):
-                    k.write(self.output, [place], value.in_units(k, 1, place.coordinates[-1]))
+                    vector = value.in_units(k, 1, place.coordinates[-1])
+                    k.write(self.output, [place], vector.to_integer(element_of(dtype)))
                 continue
+            together = 4 // dtype.itemsize  # so many vectors pack into one register
             stored = self._looked_up(k, group) if self._table else self._quantized(k, group)
             for i in range(0, len(group), together):
                 part = [place for place, _ in group[i : i + together]]
@@ -62,7 +74,13 @@ class Epilogue:
             if isinstance(node, Load):
                 known[node] = real.read_real(k, self.operands[node.tensor], place)
             elif isinstance(node, Const):
-                known[node] = Real(k.splat(np.float32(node.value)))
+                known[node] = real.constant(k, node.value, node.type)
+            elif isinstance(node, Convert):
+                known[node] = real.convert(known[node.value].in_units(k, 1, channel), node.type)
+            elif isinstance(node, Lookup):
+                known[node] = Real(
+                    k.look_up(node.table, known[node.value].vector).to_integer("i32")
+                )
             elif isinstance(node, Apply):
                 known[node] = real.apply(
                     k, node.function, [known[a] for a in node.arguments], channel
@@ -73,7 +91,7 @@ class Epilogue:
                     k.splat(np.float32(n - node.zero_point)) for n in (node.low, node.high)
                 )
                 steps = known[node.value].in_units(k, node.scale, channel).max(low).min(high)
-                known[node] = Real(k.isa.round(steps), np.float32(node.scale), bound=255)
+                known[node] = Real(k.isa.round(steps), np.float32(node.scale), bound=2**16)
         return known[root]
 
     def _narrowed(
@@ -114,16 +132,25 @@ class Epilogue:
     def _table(self) -> tuple[Quantize, np.ndarray] | None:
         """If the output is a costly function of one 8-bit value: that value, and the function."""
         assert isinstance(self.root, Quantize)
+        if self.root.high - self.root.low > 255:
+            return None
         for node in walk(self.root.value):
             above = walk(self.root, stop=[node])
             if not all(isinstance(n, Apply | Quantize | Const) for n in above):
                 continue
-            if isinstance(node, Load) and node.tensor.dtype.kind != "f":
+            if isinstance(node, Load) and node.tensor.type in ("INT8", "UINT8"):
                 source = expression.stored_in(node.tensor, node)
             else:
                 source = node
             functions = [n.function for n in above if isinstance(n, Apply)]
-            if isinstance(source, Quantize) and (len(functions) > 1 or {*functions} - {*_CHEAP}):
+            is_costly = len(functions) > 1 or {*functions} - {*_CHEAP}
+            is_real = all(n.type == "FLOAT32" for n in above)
+            if (
+                isinstance(source, Quantize)
+                and source.high - source.low < 256
+                and is_costly
+                and is_real
+            ):
                 values = (np.arange(256) + source.low - source.zero_point) * source.scale
                 found = expression.evaluate(self.root, {node: values.astype(np.float32)})
                 return source, np.rint(found / self.root.scale).astype(np.int64)

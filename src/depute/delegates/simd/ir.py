@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32}
+BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
 
 
 def element_of(dtype: np.dtype) -> str:
@@ -72,7 +72,7 @@ class Vec:
 
     @property
     def is_float(self) -> bool:
-        return self.element == "float"
+        return self.element in ("float", "double")
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -92,7 +92,7 @@ class Vec:
         return self._binary("fmul" if self.is_float else "mul", other)
 
     def __truediv__(self, other: "Vec | float") -> "Vec":
-        return self._binary("fdiv", other)
+        return self._binary("fdiv" if self.is_float else "sdiv", other)
 
     def __and__(self, other: "Vec | int") -> "Vec":
         return self._binary("and", other)
@@ -106,7 +106,7 @@ class Vec:
     def __lshift__(self, bits: int) -> "Vec":
         return self._binary("shl", bits)
 
-    def __rshift__(self, bits: int) -> "Vec":
+    def __rshift__(self, bits: "Vec | int") -> "Vec":
         return self._binary("ashr", bits)
 
     def __lt__(self, other: "Vec | float") -> "Vec":
@@ -114,6 +114,12 @@ class Vec:
 
     def __gt__(self, other: "Vec | float") -> "Vec":
         return self._binary("fcmp ogt" if self.is_float else "icmp sgt", other, "i1")
+
+    def __le__(self, other: "Vec | float") -> "Vec":
+        return self._binary("fcmp ole" if self.is_float else "icmp sle", other, "i1")
+
+    def equals(self, other: "Vec | float") -> "Vec":
+        return self._binary("fcmp oeq" if self.is_float else "icmp eq", other, "i1")
 
     def select(self, chosen: "Vec", otherwise: "Vec") -> "Vec":
         return self._new(f"select {self}, {chosen}, {otherwise}", chosen.element)
@@ -130,7 +136,7 @@ class Vec:
 
     def call(self, generic: str, *others: "Vec") -> "Vec":
         """An intrinsic of any target, whose operands and result have this type."""
-        suffix = f"v{self.lanes}{'f32' if self.is_float else self.element}"
+        suffix = f"v{self.lanes}{f'f{BITS[self.element]}' if self.is_float else self.element}"
         return self.function.intrinsic(
             f"{generic}.{suffix}", self.element, self.lanes, self, *others
         )
@@ -140,6 +146,12 @@ class Vec:
 
     def to_float(self) -> "Vec":
         return self if self.is_float else self.convert("sitofp", "float")
+
+    def to_integer(self, element: str) -> "Vec":
+        """Of another integer."""
+        if element == self.element:
+            return self
+        return self.convert("sext" if BITS[element] > BITS[self.element] else "trunc", element)
 
     def bitcast(self, element: str) -> "Vec":
         if element == self.element:
@@ -212,8 +224,9 @@ class Function:
         return self._known[text]
 
     def literal(self, value: float, element: str, lanes: int) -> Vec:
-        if element == "float":  # LLVM spells a float as the bits of the equal double
-            text = f"0x{np.float64(np.float32(value)).view(np.uint64):016X}"
+        if element in ("float", "double"):  # LLVM spells a float as the bits of the equal double
+            rounded = np.float32(value) if element == "float" else value
+            text = f"0x{np.float64(rounded).view(np.uint64):016X}"
         else:
             text = str(int(value))
         return Vec(self, f"splat ({element} {text})", element, lanes)
@@ -230,7 +243,10 @@ class Function:
         return Index(self, self.pure(f"select i1 {smaller}, i64 {a}, i64 {b}"))
 
     def greatest(self, a: Int, b: Int) -> Int:
-        return self.least(a * -1, b * -1) * -1
+        if isinstance(a, int) and isinstance(b, int):
+            return max(a, b)
+        larger = self.pure(f"icmp sgt i64 {a}, {b}")
+        return Index(self, self.pure(f"select i1 {larger}, i64 {a}, i64 {b}"))
 
     def broadcast(self, index: Int, lanes: int) -> Vec:
         narrow = self.pure(f"trunc i64 {index} to i32")
@@ -250,8 +266,9 @@ class Function:
         name = self.pure(f"load <{lanes} x {element}>, ptr {address}, align 1")
         return Vec(self, name, element, lanes)
 
-    def load_index(self, address: str) -> Index:
-        return Index(self, self.pure(f"load i64, ptr {address}, align 1"))
+    def load_index(self, address: str, element: str = "i64") -> Index:
+        name = self.pure(f"load {element}, ptr {address}, align 1")
+        return Index(self, name if element == "i64" else self.pure(f"sext {element} {name} to i64"))
 
     def store(self, value: Vec, address: str) -> None:
         self.statement(f"store {value}, ptr {address}, align 1")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depute.delegates.simd.ir import Function, Int, Vec, concatenate, element_of
+from depute.delegates.simd.ir import Function, Index, Int, Vec, concatenate, element_of
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.view import Buffer, View
 from depute.runtime.arena import ALIGNMENT
@@ -25,6 +25,13 @@ class Span(NamedTuple):
 
     def at(self, *leading: Int) -> Place:
         return Place((*leading, self.start), self.width)
+
+
+class Fault(NamedTuple):
+    """`flags` is two 32-bit words: the number of the last fault, and one that nobody reads."""
+
+    flags: Buffer
+    number: int
 
 
 class Kernel(Function):
@@ -64,6 +71,8 @@ class Kernel(Function):
 
     def splat(self, value: np.generic | np.ndarray) -> Vec:
         """A whole register of a scalar. A narrow one is stored repeated, to load as 32 bits."""
+        if value.itemsize == 8:
+            return self.load_splat(self.constant(np.array(value)), "i64")
         word = np.full(4 // value.itemsize, value).view(np.int32).reshape(())
         return self.load_splat(self.constant(word)).bitcast(element_of(value.dtype))
 
@@ -77,6 +86,26 @@ class Kernel(Function):
 
     def table(self, values: Sequence[int] | np.ndarray, index: Int) -> Int:
         return self.load_index(self.constant(np.array(values, np.int64), index))
+
+    def look_up(self, table: np.ndarray, indices: Vec) -> Vec:
+        """In a table that is too large to copy. An index outside it takes the nearer end."""
+        buffer = next((b for b, _ in self.pointers if b.array is table), None) or Buffer.of(table)
+        inside, found = indices.max(0).min(len(table) - 1).to_integer("i64"), []
+        for lane in range(indices.lanes):
+            index = Index(self, self.pure(f"extractelement {inside}, i32 {lane}"))
+            address = self.address(self.pointer(buffer), index * table.itemsize)
+            found.append(self.load(address, element_of(table.dtype), 1))
+        return concatenate(found)
+
+    def inside(self, index: Int, last: int, fault: Fault | None) -> Int:
+        """The index, held between 0 and `last`. If that changes it, the fault is recorded."""
+        held = self.least(self.greatest(index, 0), last)
+        if fault:
+            flags = self.pointer(fault.flags)
+            differs = self.pure(f"icmp ne i64 {held}, {index}")
+            target = self.pure(f"select i1 {differs}, ptr {flags}, ptr {self.address(flags, 4)}")
+            self.store(self.splat(np.int32(fault.number)).resized(1), target)
+        return held
 
     # Views
 
@@ -93,10 +122,12 @@ class Kernel(Function):
         return found.resized(self.lanes)
 
     def read_wide(self, view: View, place: Place) -> Vec:
-        """As float or as 32-bit integers."""
+        """With 32 bits or more to an element."""
         found = self.read(view, place)
-        if found.is_float:
+        if view.dtype.itemsize >= 4:
             return found
+        if view.dtype.kind == "b":  # NumPy lets any byte stand for true
+            return (found.equals(0) ^ 1).convert("zext", "i32")
         return found.convert("zext" if view.dtype.kind == "u" else "sext", "i32")
 
     def write(self, view: View, places: Sequence[Place], values: Vec) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.view import Buffer, View, dense_strides
-from depute.delegates.simd.weights import FLOAT32, UINT8, activation_type
+from depute.delegates.simd.weights import UINT8, activation_type
 from depute.lower.primitives import Conv, Depthwise, Primitive, Reshape, TransposedConv, Weighted
 from depute.model import Tensor
 from depute.ops.quantized import scale_of, zero_of
@@ -51,7 +51,7 @@ class Stored:
 
 def external(tensor: Tensor, array: np.ndarray) -> Stored:
     shape, buffer = array.shape, Buffer.of(array)
-    if array.dtype == FLOAT32:
+    if array.dtype != tensor.dtype:  # a constant, as its real values
         return Stored(View(buffer, array.dtype, shape, dense_strides(shape)))
     scale, zero = scale_of(tensor), zero_of(tensor)
     return Stored(View(buffer, array.dtype, shape, dense_strides(shape), 0, scale, zero))
@@ -62,7 +62,7 @@ def internal(tensor: Tensor, wanted: Format, isa: Isa) -> Stored:
     shape, dtype = padded_shape(tensor, wanted.margins), wanted.dtype
     zero = zero_of(tensor) - int(np.iinfo(tensor.dtype).min) if dtype == UINT8 else 0
     # Borders are filled in whole vectors, and a convolution reads whole 32-bit words.
-    slack = isa.lanes * 4 if any(wanted.margins) else 4 - dtype.itemsize
+    slack = isa.lanes * 4 if any(wanted.margins) else max(4 - dtype.itemsize, 0)
     buffer = Buffer(math.prod(shape) * dtype.itemsize + slack)
     view = View(buffer, dtype, shape, dense_strides(shape), 0, scale_of(tensor), zero)
     return Stored(view, wanted.margins)
@@ -76,7 +76,7 @@ def padded_shape(tensor: Tensor, margins: Margins) -> tuple[int, ...]:
 
 
 def plain_format(tensor: Tensor) -> Format:
-    return Format(FLOAT32 if tensor.type == "FLOAT32" else UINT8)
+    return Format(UINT8 if tensor.type == "INT8" else tensor.dtype)
 
 
 def needed_format(layer: Weighted, isa: Isa) -> Format:

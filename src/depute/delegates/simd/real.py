@@ -17,18 +17,35 @@ _FUNCTIONS: dict[str, Callable[..., Vec]] = {
     "div": Vec.__truediv__,
     "min": Vec.min,
     "max": Vec.max,
-    "abs": lambda x: x.call("fabs"),
+    "abs": lambda x: x.call("fabs") if x.is_float else x.max(x * -1),
     "sqrt": lambda x: x.call("sqrt"),
     "exp": elementary.exp,
     "log": elementary.log,
     "tanh": elementary.tanh,
     "logistic": elementary.logistic,
+    "sin": elementary.sin,
+    "cos": elementary.cos,
+    "floor": elementary.floor,
+    "rint": elementary.rint,
+    "round": elementary.round_away,
+    "less": lambda a, b: (a < b).convert("zext", "i32"),
+    "less_equal": lambda a, b: (a <= b).convert("zext", "i32"),
+    "equal": lambda a, b: a.equals(b).convert("zext", "i32"),
+    "select": lambda condition, a, b: condition.equals(0).select(b, a),
+    "and": Vec.__and__,
+    "or": Vec.__or__,
+    "xor": Vec.__xor__,
+    "shift_right": Vec.__rshift__,
 }
+ELEMENTS = {"FLOAT32": "float", "INT32": "i32", "INT64": "i64"}
 
 
 @dataclass(frozen=True, eq=False)
 class Real:
-    """`vector * scale`. A scale is float32: one number, or one for each channel."""
+    """`vector * scale`. A scale is float32: one number, or one for each channel.
+
+    A vector of integers has no scale.
+    """
 
     vector: Vec
     scale: np.ndarray | np.float32 | None = None
@@ -48,10 +65,10 @@ class Real:
 
 def from_stored(k: Kernel, view: View, wide: Vec) -> Real:
     """The value of elements that `read_wide` gave."""
-    if wide.is_float:
+    if not view.is_quantized:
         return Real(wide)
     centred = wide - k.splat(np.int32(view.zero)) if view.zero else wide
-    return Real(centred.to_float(), np.float32(view.scale), bound=255)
+    return Real(centred.to_float(), np.float32(view.scale), bound=256**view.dtype.itemsize)
 
 
 def read_real(k: Kernel, view: View, place: Place) -> Real:
@@ -61,7 +78,22 @@ def read_real(k: Kernel, view: View, place: Place) -> Real:
 def from_average(k: Kernel, view: View, average: Vec, zero_point: int) -> Real:
     """An average of a tensor's own integers, with ties rounded away from 0, as LiteRT does."""
     rounded = k.isa.round(average * (1 + 2**-21))
-    return Real(rounded - k.splat(np.float32(zero_point)), np.float32(view.scale), bound=255)
+    return Real(rounded - k.splat(np.float32(zero_point)), np.float32(view.scale), bound=2**16)
+
+
+def constant(k: Kernel, value: float, kind: str) -> Real:
+    """Floats are data, so that layers share code. LLVM has to see a divisor or a shift."""
+    if kind == "FLOAT32":
+        with np.errstate(over="ignore"):
+            return Real(k.splat(np.float32(value)))
+    return Real(k.literal(value, ELEMENTS[kind], k.lanes))
+
+
+def convert(x: Vec, kind: str) -> Real:
+    if kind == "FLOAT32":
+        return Real(x.to_float())
+    element = ELEMENTS[kind]
+    return Real(elementary.to_integer(x, element) if x.is_float else x.to_integer(element))
 
 
 def apply(k: Kernel, function: str, arguments: list[Real], channel: Int) -> Real:

@@ -11,19 +11,22 @@ from depute.delegates.simd import layout
 from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.kernels.batch_matmul import batch_matmul
 from depute.delegates.simd.kernels.border import border
 from depute.delegates.simd.kernels.conv import conv
 from depute.delegates.simd.kernels.depthwise import depthwise
 from depute.delegates.simd.kernels.elementwise import elementwise
+from depute.delegates.simd.kernels.indexed import gather, update_slice
 from depute.delegates.simd.kernels.pool import pool
 from depute.delegates.simd.kernels.reduce import reduce
 from depute.delegates.simd.kernels.resize import resize
 from depute.delegates.simd.kernels.softmax import softmax
 from depute.delegates.simd.layout import Format, Stored
+from depute.delegates.simd.program import Faults, Stage
 from depute.delegates.simd.view import View
 from depute.delegates.simd.weights import Filters, PackedCache
 from depute.lower import primitives as p
-from depute.lower.expression import Const, Load, loaded, stored_in
+from depute.lower.expression import Const, Load, Result, loaded, stored_in, value_type
 from depute.model import Tensor
 from depute.ops.quantized import dequantize
 from depute.ops.window import Region, Window, Windows
@@ -40,7 +43,8 @@ class Schedule:
         cache: PackedCache,
     ) -> None:
         """`arrays` are the partition's inputs and outputs."""
-        self.kernels: list[Kernel] = []
+        self.stages: list[Stage] = []
+        self.faults = Faults()
         self._isa, self._cache = isa, cache
         self._formats = layout.choose_formats(primitives, isa)
         self._stored = {tensor: layout.external(tensor, array) for tensor, array in arrays.items()}
@@ -72,20 +76,36 @@ class Schedule:
                 self._emit(reduce, self._view(x), function, axes, self._epilogue(primitive))
             case p.Softmax(input=x, beta=beta):
                 self._emit(softmax, self._view(x), beta, self._epilogue(primitive))
+            case p.BatchMatMul():
+                a, b = self._view(primitive.input), self._view(primitive.other)
+                self._emit(batch_matmul, a, b, self._epilogue(primitive))
+            case p.Gather():
+                table, indices = self._table(primitive.input), self._view(primitive.indices)
+                fault = self.faults.add(primitive.complaint)
+                self._emit(gather, table, indices, fault, self._epilogue(primitive))
+            case p.UpdateSlice():
+                self._update_slice(primitive)
+            case p.Loop():
+                self._loop(primitive)
             case _:
                 raise NotImplementedError(type(primitive).__name__)
 
     def _emit(self, generate: Callable[..., None], *arguments: Any) -> None:
-        self.kernels.append(Kernel(self._isa))
-        generate(self.kernels[-1], *arguments)
+        generate(kernel := Kernel(self._isa), *arguments)
+        self.stages.append(Stage([kernel]))
 
     # Tensors
 
     def _view(self, tensor: Tensor) -> View:
         if tensor.data is not None and tensor not in self._stored:
-            real = np.asarray(dequantize(tensor, tensor.data), np.float32, order="C")
-            self._stored[tensor] = layout.external(tensor, real)
+            self._stored[tensor] = layout.external(tensor, _values(tensor))
         return self._stored[tensor].view()
+
+    def _table(self, tensor: Tensor) -> View:
+        """A constant stays as the file has it, since it may be large and is read sparsely."""
+        if tensor.data is None or not tensor.data.flags.c_contiguous:
+            return self._view(tensor)
+        return layout.external(tensor, tensor.data).view()
 
     def _new(self, tensor: Tensor, wanted: Format) -> Stored:
         stored = layout.internal(tensor, wanted, self._isa)
@@ -109,8 +129,7 @@ class Schedule:
         if isinstance(user, p.Map) and short_rows and tensor.data is not None and tensor.size < 16:
             # Constants for each of an image's three colours, repeated so that rows fill vectors.
             shape = np.broadcast_shapes(tensor.shape, output.shape[-2:])
-            real = np.broadcast_to(dequantize(tensor, tensor.data), shape)
-            repeated = layout.external(tensor, np.array(real, np.float32, order="C"))
+            repeated = layout.external(tensor, np.broadcast_to(_values(tensor), shape).copy())
             return repeated.view().broadcast(output.shape)
         return self._view(tensor).broadcast(output.shape)
 
@@ -151,13 +170,39 @@ class Schedule:
     def _copy(self, copy: p.Copy) -> None:
         target = self._output(copy.output)
         if copy.fill is not None:
-            filler = stored_in(copy.output, Const(copy.fill))
+            filler = stored_in(copy.output, Const(copy.fill, value_type(copy.output)))
             for region in _around(copy.pieces[0].put, target.shape):
                 self._emit(elementwise, Epilogue(target[region], filler, {}))
         for piece in copy.pieces:
             source = self._view(piece.source)[piece.take]
             source = source if piece.order is None else source.transposed(piece.order)
             self._move(copy.output, source, target[piece.put])
+
+    def _update_slice(self, layer: p.UpdateSlice) -> None:
+        output, target = layer.output, self._output(layer.output)
+        self._move(output, self._view(layer.input), target)
+        axis, start = layer.checked_axis, self._view(layer.start)
+        faults = {} if axis is None else {axis: self.faults.add(layer.complaint)}
+        epilogue = Epilogue(target, stored_in(output, Result(value_type(output))), {})
+        self._emit(update_slice, self._view(layer.update), start, faults, epilogue)
+
+    def _loop(self, loop: p.Loop) -> None:
+        for item, sequence in loop.items.items():
+            self._stored[item] = Stored(self._view(sequence).sliding(0, loop.passes))
+        for carry in loop.carries:
+            self._stored[carry.history] = self._new(
+                carry.history, layout.plain_format(carry.history)
+            )
+            history = self._view(carry.history)
+            self._move(carry.history, self._view(carry.initial), history[(slice(1),)])
+            self._stored[carry.before] = Stored(history.sliding(0, loop.passes))
+            self._stored[carry.after] = Stored(history.sliding(1, loop.passes))
+        self._formats |= layout.choose_formats(loop.body, self._isa)
+        outside, self.stages = self.stages, []
+        for primitive in loop.body:
+            self._add(primitive)
+        body = [kernel for stage in self.stages for kernel in stage.kernels]
+        self.stages = [*outside, Stage(body, loop.passes)]
 
     # Layers that are all one kernel, on different views
 
@@ -198,6 +243,12 @@ class Schedule:
             patches = _patches(image[ALL, row.inputs, column.inputs], windows)
             part = _part(epilogue, (ALL, row.outputs, column.outputs))
             self._emit(conv, patches, replace(filters, weights=weights), part)
+
+
+def _values(constant: Tensor) -> np.ndarray:
+    assert constant.data is not None
+    dtype = np.float32 if value_type(constant) == "FLOAT32" else constant.dtype
+    return np.asarray(dequantize(constant, constant.data), dtype, order="C")
 
 
 def _part(epilogue: Epilogue, region: Region) -> Epilogue:

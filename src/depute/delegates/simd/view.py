@@ -23,6 +23,14 @@ class Buffer:
         return cls(array.nbytes, array)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sliding(Buffer):
+    """The start of `whole`, moved on by `step` bytes in each pass of a loop."""
+
+    whole: Buffer
+    step: int
+
+
 @dataclass(frozen=True)
 class View:
     """An element that holds `stored` stands for (stored - zero) * scale. Strides count elements."""
@@ -47,6 +55,10 @@ class View:
         return self.buffer.size - end * self.dtype.itemsize
 
     @property
+    def is_quantized(self) -> bool:
+        return self.dtype.kind in "iu" and self.dtype.itemsize <= 2
+
+    @property
     def is_dense(self) -> bool:
         triples = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return all(size == 1 or stride == dense for size, stride, dense in triples)
@@ -65,6 +77,14 @@ class View:
         start = self.start + sum(taken.start * stride for taken, stride in pairs)
         strides = tuple(taken.step * stride for taken, stride in pairs)
         return replace(self, shape=tuple(map(len, ranges)), strides=strides, start=start)
+
+    def sliding(self, first: int, passes: int) -> "View":
+        """In pass i of a loop, this is the item `first + i` along the first axis."""
+        step = self.strides[0] * self.dtype.itemsize
+        assert step >= 0 and first + passes <= self.shape[0]
+        buffer = Sliding(self.buffer.size - step * (passes - 1), whole=self.buffer, step=step)
+        item = self[(slice(first, first + 1),)].transposed(range(1, len(self.shape)))
+        return replace(item, buffer=buffer)
 
     def transposed(self, order: Sequence[int]) -> "View":
         """Axes that `order` leaves out stay at index 0."""

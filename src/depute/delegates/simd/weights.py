@@ -11,6 +11,7 @@ from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.kernel import Kernel
 from depute.delegates.simd.real import Real
 from depute.delegates.simd.view import Buffer, View
+from depute.lower.expression import Result, walk
 from depute.lower.primitives import Depthwise, Weighted
 from depute.runtime import arena
 
@@ -21,6 +22,8 @@ def activation_type(layer: Weighted, isa: Isa) -> np.dtype:
     """How the layer's `dot` wants its input. Weights with a zero point may not fit a byte."""
     if layer.input.type == "FLOAT32":
         return FLOAT32
+    if layer.input.type == "INT16":
+        return INT16
     weights = layer.weights
     assert weights.quantization
     centre = 128 if weights.type == "UINT8" else 0
@@ -60,7 +63,9 @@ class Filters:
         if is_float or not quantization:
             return cls(weights, np.zeros(count, np.int16), None, bias, cache)
         zero_points = np.broadcast_to(quantization.zero_points.astype(np.int16), count)
-        return cls(weights, zero_points, np.broadcast_to(quantization.scales, count), bias, cache)
+        as_integers = any(isinstance(n, Result) and n.type == "INT32" for n in walk(layer.epilogue))
+        scales = None if as_integers else np.broadcast_to(quantization.scales, count)
+        return cls(weights, zero_points, scales, bias, cache)
 
     def __getitem__(self, channels: slice) -> "Filters":
         return replace(

@@ -11,11 +11,9 @@ from depute.delegates.simd.kernel import Kernel, Place, Span
 from depute.delegates.simd.real import Real, from_stored
 from depute.delegates.simd.view import View, collapse
 
-# The sum of more 8-bit values than this may not fit 32 bits.
-MAX_INTEGER_TERMS = 2**23
-
 COMBINE: dict[str, Callable[[Vec, Vec], Vec]] = {
     "sum": Vec.__add__,
+    "product": Vec.__mul__,
     "mean": Vec.__add__,
     "max": Vec.max,
     "min": Vec.min,
@@ -23,8 +21,8 @@ COMBINE: dict[str, Callable[[Vec, Vec], Vec]] = {
 
 
 def identity(k: Kernel, function: str, is_float: bool) -> Vec:
-    extreme = math.inf if is_float else 2**31 - 1
-    value = {"max": -extreme, "min": extreme}.get(function, 0)
+    least, most = (-math.inf, math.inf) if is_float else (-(2**31), 2**31 - 1)
+    value = {"max": least, "min": most, "product": 1}.get(function, 0)
     return k.literal(value, "float" if is_float else "i32", k.lanes)
 
 
@@ -59,7 +57,7 @@ def reduce(k: Kernel, source: View, function: str, axes: Sequence[int], epilogue
     start = identity(k, function, source.dtype.kind == "f")
 
     def result(total: Vec) -> Real:
-        if function in ("max", "min"):
+        if function in ("max", "min") or (function != "mean" and not source.is_quantized):
             return from_stored(k, source, total)
         divisor = np.float32(count if function == "mean" else 1)
         if total.is_float:

@@ -1,0 +1,34 @@
+"""Each operator as primitives. Shape rules have already checked the node."""
+
+from depute.errors import PrepareError
+from depute.lower.builder import Builder, Unsupported, check_value
+from depute.lower.primitives import Primitive
+from depute.lower.rules import (  # noqa: F401  (importing a family registers it)
+    elementwise,
+    indexing,
+    layers,
+    movement,
+    recurrent,
+    reductions,
+)
+from depute.lower.rules.table import RULES
+from depute.model import Node
+from depute.ops.checks import INDICES, QUANTIZED
+
+
+def lower_node(node: Node) -> list[Primitive]:
+    try:
+        if node.kind not in RULES:
+            raise Unsupported("there is no kernel for this operator")
+        for tensor in (*node.outputs, *node.inputs):
+            # Weights are checked by their rules, and an empty piece is left out.
+            is_value = tensor.data is None or tensor.type not in (*QUANTIZED, *INDICES, "FLOAT32")
+            if is_value and (tensor.size or node.op != "CONCATENATION"):
+                check_value(tensor)
+        RULES[node.kind](builder := Builder(), node)
+        for primitive in builder.primitives:
+            for tensor in (*primitive.reads(), primitive.output):
+                check_value(tensor)
+    except (Unsupported, PrepareError) as error:
+        raise Unsupported(f"{node.op}: {error}") from None
+    return builder.primitives

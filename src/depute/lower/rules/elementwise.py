@@ -1,0 +1,187 @@
+"""Operators that are one expression."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+from depute.lower.builder import Builder, Unsupported, positions, require_one_grid, require_real
+from depute.lower.expression import Const, Expr, apply, convert, load, value_type
+from depute.lower.rules.table import rule
+from depute.model import Node
+from depute.ops.activations import CLAMPS
+from depute.ops.checks import QUANTIZED
+from depute.ops.logic import condition_shape
+from depute.ops.quantized import is_quantized, scale_of, zero_of
+
+# Abramowitz and Stegun's 7.1.26 gives erfc to 1.5e-7.
+_ERFC_SLOPE = 0.3275911
+_ERFC = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+
+
+def _leaky(x: Expr, alpha: Expr | float) -> Expr:
+    return apply("max", x, 0) + apply("min", x, 0) * alpha
+
+
+def _square(x: Expr) -> Expr:
+    return x * x
+
+
+def _sign(x: Expr) -> Expr:
+    return convert(apply("less", 0, x) - apply("less", x, 0), x.type)
+
+
+_ON_ANY_NUMBERS: dict[str, Callable[..., Expr]] = {
+    "ADD": Expr.__add__,
+    "SUB": Expr.__sub__,
+    "MUL": Expr.__mul__,
+    "ADD_N": lambda *terms: reduce(Expr.__add__, terms),
+    "SQUARED_DIFFERENCE": lambda a, b: _square(a - b),
+    "ABS": lambda x: apply("abs", x),
+    "NEG": lambda x: x * -1,
+    "SIGN": _sign,
+    "SQUARE": _square,
+}
+_ON_REAL_VALUES: dict[str, Callable[..., Expr]] = {
+    "PRELU": _leaky,
+    "QUANTIZE": lambda x: x,
+    "DEQUANTIZE": lambda x: x,
+    "EXP": lambda x: apply("exp", x),
+    "LOG": lambda x: apply("log", x),
+    "SQRT": lambda x: apply("sqrt", x),
+    "TANH": lambda x: apply("tanh", x),
+    "LOGISTIC": lambda x: apply("logistic", x),
+    "SIN": lambda x: apply("sin", x),
+    "COS": lambda x: apply("cos", x),
+    "FLOOR": lambda x: apply("floor", x),
+    "CEIL": lambda x: apply("floor", x * -1) * -1,
+    "ROUND": lambda x: apply("rint", x),
+    "RSQRT": lambda x: Const(1) / apply("sqrt", x),
+    "ELU": lambda x: apply("max", x, 0) + (apply("exp", apply("min", x, 0)) - 1),
+    "HARD_SWISH": lambda x: x * (x * (1 / 6) + 0.5).clamp(0, 1),
+}
+_TRUTHS: dict[str, Callable[..., Expr]] = {
+    "LESS": lambda a, b: apply("less", a, b),
+    "LESS_EQUAL": lambda a, b: apply("less_equal", a, b),
+    "GREATER": lambda a, b: apply("less", b, a),
+    "GREATER_EQUAL": lambda a, b: apply("less_equal", b, a),
+    "EQUAL": lambda a, b: apply("equal", a, b),
+    "NOT_EQUAL": lambda a, b: apply("xor", apply("equal", a, b), 1),
+    "LOGICAL_AND": lambda a, b: apply("and", a, b),
+    "LOGICAL_OR": lambda a, b: apply("or", a, b),
+    "LOGICAL_NOT": lambda x: apply("xor", x, 1),
+}
+MAX_TERMS = 64
+
+
+@rule(*_ON_ANY_NUMBERS)
+def _arithmetic(b: Builder, node: Node) -> None:
+    if node.inputs[0].type in QUANTIZED:
+        require_real(*node.inputs)
+    if len(node.inputs) > MAX_TERMS:
+        raise Unsupported(f"it has over {MAX_TERMS} inputs")
+    b.finish(node, _ON_ANY_NUMBERS[node.op](*map(load, node.inputs)))
+
+
+@rule(*_ON_REAL_VALUES)
+def _function(b: Builder, node: Node) -> None:
+    require_real(*node.inputs, *node.outputs)
+    b.finish(node, _ON_REAL_VALUES[node.op](*map(load, node.inputs)))
+
+
+@rule("MAXIMUM", "MINIMUM")
+def _extreme(b: Builder, node: Node) -> None:
+    require_one_grid(*node.inputs, *node.outputs)
+    b.finish(node, apply(node.op[:3].lower(), *map(load, node.inputs)))
+
+
+@rule(*CLAMPS)
+def _clamp(b: Builder, node: Node) -> None:
+    b.map(load(node.inputs[0]), node.outputs[0], node.op)
+
+
+@rule("LEAKY_RELU")
+def _leaky_relu(b: Builder, node: Node) -> None:
+    b.finish(node, _leaky(load(node.inputs[0]), node.options["alpha"]))
+
+
+@rule("GELU")
+def _gelu(b: Builder, node: Node) -> None:
+    x = load(node.inputs[0])
+    if node.options["approximate"]:
+        share = apply("logistic", x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
+        b.finish(node, x * share)
+        return
+    size = apply("abs", x)
+    t = Const(1) / (size * (_ERFC_SLOPE / math.sqrt(2)) + 1)
+    series = reduce(lambda total, c: (total + c) * t, _ERFC[1:], t * _ERFC[0])
+    b.finish(node, apply("max", x, 0) - size * series * apply("exp", x * x * -0.5) * 0.5)
+
+
+@rule("DIV", "FLOOR_DIV", "FLOOR_MOD")
+def _divide(b: Builder, node: Node) -> None:
+    x, y = map(load, node.inputs)
+    if x.type == "FLOAT32":
+        require_real(*node.inputs)
+        if node.op != "DIV":  # LiteRT's are exact, and float32 is not
+            raise Unsupported("there is a kernel only for integers")
+        b.finish(node, x / y)
+        return
+    divisors = node.inputs[1].data
+    if divisors is None or (divisors <= 0).any():
+        raise Unsupported("its divisor is not a positive constant")
+    quotient = x / y
+    if node.op != "DIV":
+        quotient = quotient - convert(apply("less", x, quotient * y), x.type)
+    b.finish(node, x - quotient * y if node.op == "FLOOR_MOD" else quotient)
+
+
+@rule("POW")
+def _power(b: Builder, node: Node) -> None:
+    require_real(*node.inputs)
+    x, y = map(load, node.inputs)
+    bases = node.inputs[0].data
+    if isinstance(y, Const) and y.value in range(-8, 9) and y.value:
+        power = reduce(Expr.__mul__, [x] * abs(int(y.value)))
+        b.finish(node, power if y.value > 0 else Const(1) / power)
+    elif (isinstance(y, Const) and y.value % 1 > 0) or (
+        bases is not None and node.inputs[0].type == "FLOAT32" and (bases > 0).all()
+    ):
+        b.finish(node, apply("exp", y * apply("log", x)))
+    else:
+        raise Unsupported("its base may be negative, and its exponent is not a simple constant")
+
+
+@rule(*_TRUTHS)
+def _truth(b: Builder, node: Node) -> None:
+    if is_quantized(node.inputs[0]):
+        raise Unsupported("there is no kernel that compares quantized values")
+    b.finish(node, _TRUTHS[node.op](*map(load, node.inputs)))
+
+
+@rule("SELECT", "SELECT_V2")
+def _select(b: Builder, node: Node) -> None:
+    require_one_grid(*node.inputs[1:], *node.outputs)
+    condition = b.reshape(node.inputs[0], condition_shape(node))
+    b.finish(node, apply("select", *map(load, (condition, *node.inputs[1:]))))
+
+
+@rule("ONE_HOT")
+def _one_hot(b: Builder, node: Node) -> None:
+    (indices, _, on, off), shape = node.inputs, node.outputs[0].shape
+    require_one_grid(on, off, *node.outputs)
+    axis = node.options["axis"] % len(shape)
+    chosen = load(b.reshape(indices, (*shape[:axis], 1, *shape[axis + 1 :])))
+    each = convert(load(positions(shape[axis], len(shape) - axis - 1)), chosen.type)
+    values = (load(b.reshape(tensor, ())) for tensor in (on, off))
+    b.finish(node, apply("select", apply("equal", chosen, each), *values))
+
+
+@rule("CAST")
+def _cast(b: Builder, node: Node) -> None:
+    x, output = node.inputs[0], node.outputs[0]
+    value = load(x)
+    if (scale_of(x), zero_of(x)) != (1, 0) or output.type in QUANTIZED:
+        raise Unsupported(f"there is no kernel that casts this {x.type} to {output.type}")
+    if output.type == "BOOL":
+        value = apply("xor", apply("equal", value, 0), 1)
+    b.finish(node, convert(value, value_type(output)))

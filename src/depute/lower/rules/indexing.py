@@ -1,0 +1,77 @@
+"""Operators that read or write at indices which are data."""
+
+import math
+
+import numpy as np
+
+from depute.lower.builder import (
+    Builder,
+    Unsupported,
+    constant,
+    ending,
+    folded,
+    require_one_grid,
+    scratch,
+)
+from depute.lower.expression import Result, load, value_type
+from depute.lower.primitives import Gather, UpdateSlice
+from depute.lower.rules.table import rule
+from depute.model import Node, Tensor
+from depute.ops.checks import INDICES
+from depute.ops.gathering import OUT_OF_RANGE, gather_axes
+from depute.ops.hybrid import is_hybrid
+
+
+def _gather(b: Builder, node: Node, table: Tensor, indices: Tensor, into: Tensor) -> Tensor:
+    """Both operands already have the primitive's shapes."""
+    if indices.type not in INDICES:
+        raise Unsupported(f"there is no kernel for indices of {indices.type}")
+    complaint, result = f"{node.label}: {OUT_OF_RANGE}", Result(value_type(table))
+    shape = (*table.shape[:2], indices.shape[1], table.shape[-1])
+    b.reshaping(into, shape, lambda y: b.add(Gather(*ending(y, result), table, indices, complaint)))
+    return into
+
+
+@rule("GATHER")
+def _along_axis(b: Builder, node: Node) -> None:
+    (x, indices), (axis, batch) = node.inputs, gather_axes(node)
+    require_one_grid(x, *node.outputs)
+    table = b.reshape(x, folded(x.shape, batch, axis, axis + 1))
+    _gather(b, node, table, b.reshape(indices, (*folded(indices.shape, batch), 1)), node.outputs[0])
+
+
+@rule("GATHER_ND")
+def _at_positions(b: Builder, node: Node) -> None:
+    x, indices = node.inputs
+    require_one_grid(x, *node.outputs)
+    count = indices.shape[-1]
+    table = b.reshape(x, (1, 1, *x.shape[:count], math.prod(x.shape[count:])))
+    _gather(b, node, table, b.reshape(indices, (1, *folded(indices.shape, -1))), node.outputs[0])
+
+
+@rule("EMBEDDING_LOOKUP")
+def _embedding(b: Builder, node: Node) -> None:
+    (ids, table), output = node.inputs, node.outputs[0]
+    ids, grid = b.reshape(ids, (1, ids.size, 1)), table.quantization
+    if not is_hybrid(output, table):
+        require_one_grid(table, output)
+        _gather(b, node, b.reshape(table, (1, 1, *folded(table.shape, 1))), ids, output)
+        return
+    assert grid
+    if table.data is None or table.type != "INT8" or grid.zero_points.any():
+        raise Unsupported("its table is not a constant of INT8 with no zero point")
+    # The integers and their scales are looked up apart, and then multiplied.
+    rows = len(table.data)
+    scales = np.broadcast_to(grid.scales, max(rows, grid.scales.size)).reshape(1, 1, rows, -1)
+    shape = ids.size, scales.shape[3], table.size // scales.size
+    steps = _gather(b, node, constant(table.data.reshape(1, 1, rows, -1)), ids, scratch(shape))
+    sizes = _gather(b, node, constant(scales.copy()), ids, scratch((*shape[:2], 1)))
+    b.reshaping(output, shape, lambda made: b.map(load(steps) * load(sizes), made))
+
+
+@rule("DYNAMIC_UPDATE_SLICE")
+def _update_slice(b: Builder, node: Node) -> None:
+    (x, update, start), output = node.inputs, node.outputs[0]
+    require_one_grid(x, update, output)
+    axis, complaint = node.options.get("checked_axis"), f"{node.label}: {OUT_OF_RANGE}"
+    b.add(UpdateSlice(output, x, update, b.reshape(start, [start.size]), axis, complaint))

@@ -1,0 +1,200 @@
+"""Layers with weights, in each of the ways that they are quantized."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from depute.lower import primitives as p
+from depute.lower.builder import (
+    Builder,
+    Unsupported,
+    constant,
+    derived,
+    ending,
+    like,
+    require_real,
+    scratch,
+)
+from depute.lower.expression import RESULT, Const, Expr, apply, load
+from depute.lower.rules.table import rule
+from depute.model import Node, Quantization, Shape, Tensor
+from depute.ops import convolution, hybrid
+from depute.ops.matmul import matrix_sizes
+from depute.ops.quantized import activation_of, scale_of
+
+# (output, epilogue, input, weights, bias) -> the primitive
+Make = Callable[[Tensor, Expr, Tensor, Tensor, Tensor | None], p.Weighted]
+
+
+def real_weights(weights: Tensor) -> Tensor:
+    if weights.type == "FLOAT32" and weights.data is not None:
+        return weights
+    return derived(weights, "real", lambda data: constant(hybrid.real_weights(weights, data)))
+
+
+def _signed(weights: Tensor) -> Tensor:
+    """The oldest dynamic-range files call int8 uint8."""
+    if weights.type == "INT8" and weights.data is not None:
+        return weights
+    grid = Quantization(np.full(1, scale_of(weights), np.float32), np.zeros(1, np.int64))
+    return derived(weights, "signed", lambda data: constant(data.view(np.int8), grid))
+
+
+def _on_own_grid(
+    b: Builder, x: Tensor, axes: Shape, asymmetric: bool, kind: str
+) -> tuple[Tensor, Expr, Expr | None]:
+    """`x` as (steps, scale, zero point), as `ops.hybrid.rounded` has it.
+
+    Steps of INT8 include the zero point. Steps of another type have it taken off.
+    """
+    if (key := (x, axes, asymmetric, kind)) in b.shared:
+        return b.shared[key]
+    low = apply("min", load(b.reduce(x, "min", axes)), 0)
+    high = apply("max", load(b.reduce(x, "max", axes)), 0)
+    span = high - low if asymmetric else apply("max", high, low * -1)
+    span = load(b.map(apply("select", apply("less", 0, span), span, 1)))
+    scale = load(b.map(span / (255 if asymmetric else 127)))
+    inverse = load(b.map(Const(1) / scale if asymmetric else Const(127) / span))
+    steps, zero = apply("round", load(x) * inverse), None
+    if asymmetric:
+        zero = load(b.map(apply("round", Const(-128) - low / scale)))
+        steps = steps + zero if kind == "INT8" else (steps + zero).clamp(-128, 127) - zero
+    b.shared[key] = b.map(steps, scratch(x.shape, kind)), scale, zero if kind == "INT8" else None
+    return b.shared[key]
+
+
+def dynamic_range(
+    b: Builder,
+    make: Make,
+    x: Tensor,
+    axes: Shape,
+    weights: Tensor,
+    shape: Shape,
+    asymmetric: bool,
+    is_padded: bool = False,
+) -> Expr:
+    """The layer's sums, with a grid for the part of `x` that lies along `axes`."""
+    assert weights.quantization
+    if weights.quantization.blocks:
+        steps, scale, _ = _on_own_grid(b, x, axes, asymmetric, "FLOAT32")
+        return load(b.add(make(scratch(shape), RESULT, steps, real_weights(weights), None))) * scale
+    # Padding is a step of 0, so a padded layer cannot have the zero point in its steps.
+    kind, signed = "INT16" if asymmetric and is_padded else "INT8", _signed(weights)
+    steps, scale, zero = _on_own_grid(b, x, axes, asymmetric, kind)
+    layer = make(scratch(shape), RESULT, steps, signed, None)
+    sums = load(b.add(layer))
+    if zero is None:
+        return sums * scale
+
+    def totals(data: np.ndarray) -> Tensor:
+        real = np.moveaxis(hybrid.real_weights(signed, data), -isinstance(layer, p.Depthwise), 0)
+        return constant(real.reshape(len(real), -1).sum(1, np.float64).astype(np.float32))
+
+    return (sums - zero * load(derived(signed, "totals", totals))) * scale
+
+
+def _layer(
+    b: Builder,
+    node: Node,
+    make: Make,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None,
+    into: Tensor,
+    is_padded: bool = False,
+) -> None:
+    """`x` and `into` have one batch axis, or all their axes but the last in common."""
+    activation = activation_of(node)
+    if weights.data is None:
+        raise Unsupported("its weights are computed at run time")
+    if hybrid.is_hybrid(x, weights):
+        axes = tuple(range(len(x.shape))[-1 if make is p.MatMul else 1 :])
+        asymmetric = hybrid.is_asymmetric(node, x, weights)
+        sums = dynamic_range(b, make, x, axes, weights, into.shape, asymmetric, is_padded)
+        b.map(sums + load(b.reshape(bias, [bias.size])) if bias else sums, into, activation)
+        return
+    if bias and bias.data is None:
+        require_real(bias)
+        value = RESULT + load(b.reshape(bias, [bias.size]))
+        b.add(make(*ending(into, value, activation), x, weights, None))
+        return
+    if x.type == "INT16":  # the sums would outgrow 32 bits, and float32 is fine enough
+        assert weights.quantization
+        if bias and bias.data is not None:
+            units = scale_of(x) * weights.quantization.scales.astype(np.float64)
+            bias = constant((bias.data.ravel() * units).astype(np.float32))
+        x, weights = b.real(x), real_weights(weights)
+    elif bias and bias.type == "INT64":
+        raise Unsupported("there is no kernel for an INT64 bias")
+    b.add(make(*ending(into, RESULT, activation), x, weights, bias))
+
+
+def _swapped(b: Builder, x: Tensor) -> Tensor:
+    rank = len(x.shape)
+    return b.transpose(x, (*range(rank - 2), rank - 1, rank - 2))
+
+
+@rule("FULLY_CONNECTED")
+def _fully_connected(b: Builder, node: Node) -> None:
+    (x, weights), bias, output = node.inputs[:2], node.operand(2), node.outputs[0]
+    if weights.data is None and x.type == weights.type == "FLOAT32":
+        x = b.reshape(x, (x.size // weights.shape[1], weights.shape[1]))
+        value = RESULT + load(b.reshape(bias, [bias.size])) if bias else RESULT
+        other, activation = _swapped(b, weights), activation_of(node)
+        shape = x.shape[0], weights.shape[0]
+        b.reshaping(
+            output, shape, lambda y: b.add(p.BatchMatMul(*ending(y, value, activation), x, other))
+        )
+        return
+    if hybrid.is_hybrid(x, weights):
+        x = b.reshape(x, (*output.shape[:-1], weights.shape[1]))
+    _layer(b, node, p.MatMul, x, weights, bias, output)
+
+
+@rule("BATCH_MATMUL")
+def _batch_matmul(b: Builder, node: Node) -> None:
+    (x, other), output, options = node.inputs, node.outputs[0], node.options
+    require_real(output)
+    x, (_, depth, columns) = _swapped(b, x) if options["adj_x"] else x, matrix_sizes(node)
+    if other.data is not None and other.size == depth * columns and other.type != "INT16":
+
+        def as_rows(data: np.ndarray) -> Tensor:
+            matrix = data.reshape(other.shape[-2:])
+            grid = other.quantization and replace(other.quantization, axis=0)
+            return constant(matrix if options["adj_y"] else matrix.T.copy(), grid)
+
+        weights = derived(other, ("rows", options["adj_y"]), as_rows)
+        _layer(b, node, p.MatMul, b.reshape(x, (*output.shape[:-1], depth)), weights, None, output)
+        return
+    if hybrid.is_hybrid(x, other):
+        raise Unsupported("its weights are a batch of matrices, or are computed at run time")
+    other = _swapped(b, other) if options["adj_y"] else other
+    b.add(p.BatchMatMul(*ending(output, RESULT), b.real(x), b.real(other)))
+
+
+@rule("CONV_2D", "DEPTHWISE_CONV_2D")
+def _conv(b: Builder, node: Node) -> None:
+    (x, weights), output, windows = node.inputs[:2], node.outputs[0], convolution.conv_windows(node)
+    is_padded = any(w.before or w.after(n) for w, n in zip(windows, x.shape[1:3], strict=True))
+
+    def make(y: Tensor, value: Expr, x: Tensor, w: Tensor, bias: Tensor | None) -> p.Weighted:
+        if node.op == "CONV_2D":
+            return p.Conv(y, value, x, w, bias, windows)
+        if (copies := y.shape[3] // x.shape[3]) > 1:  # each input channel is repeated first
+            repeated = b.map(load(b.reshape(x, (*x.shape, 1))), like(x, (*x.shape, copies)))
+            x = b.reshape(repeated, (*x.shape[:3], y.shape[3]))
+        return p.Depthwise(y, value, x, w, bias, windows)
+
+    _layer(b, node, make, x, weights, node.operand(2), output, is_padded)
+
+
+@rule("TRANSPOSE_CONV", convolution.TRANSPOSE_BIAS)
+def _transposed_conv(b: Builder, node: Node) -> None:
+    x, weights, bias = convolution.transposed_operands(node)
+    windows = convolution.transposed_windows(node, node.outputs[0].shape)
+
+    def make(y: Tensor, value: Expr, x: Tensor, w: Tensor, bias: Tensor | None) -> p.Weighted:
+        return p.TransposedConv(y, value, x, w, bias, windows)
+
+    _layer(b, node, make, x, weights, bias, node.outputs[0], is_padded=True)

@@ -1,0 +1,102 @@
+"""Operators that combine neighbours: pools, reductions, normalisations and resizing."""
+
+from depute.lower.builder import (
+    Builder,
+    Unsupported,
+    ending,
+    positions,
+    require_one_grid,
+    require_real,
+    scratch,
+)
+from depute.lower.expression import RESULT, Result, apply, convert, load, value_type
+from depute.lower.primitives import Pool, Reduce, Resize, Softmax
+from depute.lower.rules.table import rule
+from depute.model import Node
+from depute.ops.normalization import L2_EPSILON
+from depute.ops.pooling import pool_windows
+from depute.ops.quantized import activation_of
+from depute.ops.reduction import arg_axis, reduced_axes
+from depute.ops.resize import samples
+
+_FUNCTIONS = dict(
+    MEAN="mean",
+    SUM="sum",
+    REDUCE_PROD="product",
+    REDUCE_MAX="max",
+    REDUCE_MIN="min",
+    REDUCE_ANY="max",
+    REDUCE_ALL="min",
+)
+
+
+@rule("MAX_POOL_2D", "AVERAGE_POOL_2D")
+def _pool(b: Builder, node: Node) -> None:
+    (x,), (output,) = node.inputs, node.outputs
+    require_one_grid(x, output)
+    function = "max" if node.op == "MAX_POOL_2D" else "mean"
+    b.add(Pool(*ending(output, RESULT, activation_of(node)), x, function, pool_windows(node)))
+
+
+@rule("L2_POOL_2D")
+def _l2_pool(b: Builder, node: Node) -> None:
+    x, root = node.inputs[0], apply("sqrt", RESULT)
+    squares = b.map(load(x) * load(x), scratch(x.shape))
+    b.add(
+        Pool(
+            *ending(node.outputs[0], root, activation_of(node)), squares, "mean", pool_windows(node)
+        )
+    )
+
+
+@rule(*_FUNCTIONS)
+def _reduce(b: Builder, node: Node) -> None:
+    x, output, function = node.inputs[0], node.outputs[0], _FUNCTIONS[node.op]
+    if x.type == "INT64":
+        raise Unsupported("there is no kernel for INT64")
+    if function in ("max", "min"):
+        require_one_grid(x, output)
+    elif x.type != "INT32" or function == "mean":
+        require_real(x)
+        x = b.real(x) if function == "product" else x
+    b.add(Reduce(*ending(output, Result(value_type(x))), x, function, reduced_axes(node)))
+
+
+@rule("ARG_MAX", "ARG_MIN")
+def _arg_extreme(b: Builder, node: Node) -> None:
+    """The least position that holds the extreme."""
+    x, output, axis = node.inputs[0], node.outputs[0], arg_axis(node)
+    if x.type == "INT64":
+        raise Unsupported("there is no kernel for INT64")
+    size, extreme = x.shape[axis], b.reduce(x, node.op[-3:].lower(), [axis])
+    each = load(positions(size, len(x.shape) - axis - 1))
+    found = apply("select", apply("equal", load(x), load(extreme)), each, size - 1)
+    candidates = b.map(found, scratch(x.shape, "INT32"))
+    b.add(Reduce(output, convert(Result("INT32"), output.type), candidates, "min", (axis,)))
+
+
+@rule("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+def _resize(b: Builder, node: Node) -> None:
+    x, output = node.inputs[0], node.outputs[0]
+    require_one_grid(x, output)
+    b.add(Resize(*ending(output, RESULT), x, samples(node, 1), samples(node, 2)))
+
+
+@rule("SOFTMAX")
+def _softmax(b: Builder, node: Node) -> None:
+    b.add(Softmax(*ending(node.outputs[0], RESULT), node.inputs[0], node.options["beta"]))
+
+
+@rule("LOG_SOFTMAX")
+def _log_softmax(b: Builder, node: Node) -> None:
+    x, last = node.inputs[0], [len(node.inputs[0].shape) - 1]
+    below_peak = load(x) - load(b.reduce(x, "max", last))
+    total = b.reduce(b.map(apply("exp", below_peak), scratch(x.shape)), "sum", last)
+    b.finish(node, below_peak - load(b.map(apply("log", load(total)))))
+
+
+@rule("L2_NORMALIZATION")
+def _l2_normalization(b: Builder, node: Node) -> None:
+    x = node.inputs[0]
+    total = b.reduce(b.map(load(x) * load(x), scratch(x.shape)), "sum", [len(x.shape) - 1])
+    b.finish(node, load(x) / load(b.map(apply("max", apply("sqrt", load(total)), L2_EPSILON))))

@@ -1,0 +1,39 @@
+"""What outlives a run: variables, hash tables and the positions of random streams."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class Resources:
+    """Changes are logged until `commit`, so that a run which fails can be taken back."""
+
+    entries: dict[Hashable, Any] = field(default_factory=dict)
+    # Grows when an entry is replaced. A plan that holds a variable's array then looks again.
+    generation: int = 0
+    replaced: dict[Hashable, Any] = field(default_factory=dict)
+    overwritten: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    def put(self, key: Hashable, value: Any) -> None:
+        self.replaced.setdefault(key, self.entries.get(key))
+        self.entries[key] = value
+        self.generation += 1
+
+    def overwrite(self, array: np.ndarray, value: np.ndarray) -> None:
+        if id(array) not in self.overwritten:
+            self.overwritten[id(array)] = array, array.copy()
+        array[...] = value
+
+    def commit(self) -> None:
+        self.replaced.clear()
+        self.overwritten.clear()
+
+    def roll_back(self) -> None:
+        for array, value in self.overwritten.values():
+            array[...] = value
+        self.entries.update(self.replaced)  # None stands for an entry that is absent
+        self.generation += bool(self.replaced)
+        self.commit()

@@ -1,0 +1,35 @@
+"""A subgraph for one set of input shapes: what `resolve` makes, and what a plan is made from."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from depute.model import Node, Tensor
+
+
+@dataclass(eq=False)
+class Resolved:
+    index: int
+    # By the file's indices. Composites and state add tensors that are not in here.
+    tensors: list[Tensor] = field(default_factory=list)
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+    # What is left to run, in an order that can run.
+    nodes: list[Node] = field(default_factory=list)
+    folded: list[Node] = field(default_factory=list)
+    # The nodes that the runtime runs itself, each with why no delegate can have it.
+    hosted: dict[Node, str] = field(default_factory=dict)
+    # The subgraphs of each control-flow node, in the order of its options.
+    callees: dict[Node, list["Resolved"]] = field(default_factory=dict)
+    # The file's nodes that a rewritten one stands for.
+    originals: dict[Node, list[Node]] = field(default_factory=dict)
+    # State as it is before a run, with its key in `Resources`, and as it is after one.
+    state_keys: dict[Tensor, Hashable] = field(default_factory=dict)
+    new_state: dict[Tensor, Tensor] = field(default_factory=dict)
+    # Whether a shape that depends on values was taken from the file.
+    guessed: bool = False
+
+    def walk(self) -> Iterator["Resolved"]:
+        yield self
+        for callees in self.callees.values():
+            for callee in callees:
+                yield from callee.walk()
