@@ -1,10 +1,21 @@
-"""Faults that people reported against LiteRT, each as the smallest program of its kind."""
+"""Faults that people reported against LiteRT, each as the smallest program of its kind.
 
+NumPy 1.26 is in `test_install.py`, running without llvmlite in `delegates/simd/test_simd.py`, and
+rounding within one step in `delegates/test_conformance.py`.
+"""
+
+import platform
+import re
+
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from tests.support.delegates import Picky, line
+import depute
+from tests.support.delegates import Picky, line, random_graph
+from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, owners
+from tests.support.peer import published
 
 DELEGATES = ["simd", "reference"]
 
@@ -44,3 +55,63 @@ def test_nothing_is_printed(capfd):
     g = line(3)
     g.run(g.open(delegates=Picky({1})))
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("delegate", DELEGATES)
+def test_a_sum_of_float16_values_does_not_overflow_on_the_way(delegate):
+    g = Graph("FLOAT16")
+    g.add("MEAN", g.feed(np.full(4096, 1000, np.float16)), g.constant([0]))
+    assert g.run(g.open(delegates=delegate)) == [1000]
+
+
+def test_one_dynamic_tensor_leaves_the_rest_delegated():
+    g = Graph(stale=True)
+    x = g.input([9])
+    large = g.add(
+        "GREATER", g.add("TANH", x), g.constant(np.array(0, np.float32)), out=dict(type="BOOL")
+    )
+    places = g.add("WHERE", large, out=dict(type="INT64", shape=[1, 1], shape_signature=(-1, 1)))
+    chosen = g.add("GATHER_ND", x, places, out=dict(shape=[1], shape_signature=(-1,)))
+    g.add("LOG", g.add("SUM", chosen, g.constant([0])))
+    interpreter = g.open()
+    assert_close(g.run(interpreter), [np.log(g.feeds[x].clip(0).sum())])
+    assert owners(interpreter) == ["simd", "simd", "reference", "reference", "reference", "simd"]
+
+
+def test_a_delegate_that_accepts_nodes_and_then_fails():
+    g = line(2)
+    with pytest.warns(RuntimeWarning, match="the driver fell over"):
+        assert_close(g.run(g.open(delegates=Picky(fails="prepare"))), g.expected())
+
+
+def test_mediapipes_own_operator_is_built_in():
+    it = depute.Interpreter(published("mediapipe_selfie_segmentation_f16.tflite"))
+    assert ("Convolution2DTransposeBias", "simd") in {
+        (n.op, n.delegate) for n in it.delegation.nodes
+    }
+
+
+def test_an_interpreter_with_threads_works_in_a_forked_child():
+    done = python(
+        "import os; from tests.support.delegates import line\n"
+        "g = line(3); it = g.open(num_threads=2); (wanted,) = g.run(it)\n"
+        "if not os.fork():\n"
+        "    os._exit(any((g.run(each)[0] != wanted).any() for each in (it, g.open())))\n"
+        "print(os.wait()[1])"
+    )
+    assert done.stdout == "0\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it is about x86")
+def test_code_for_a_cpu_without_avx_uses_none(monkeypatch):
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: {"sse2": True})
+    listings, create = [], llvm.create_mcjit_compiler
+
+    def listing(module, machine):
+        listings.append(machine.emit_assembly(module.clone()))
+        return create(module, machine)
+
+    monkeypatch.setattr(llvm, "create_mcjit_compiler", listing)
+    g, outputs = random_graph(0)
+    assert_close(g.run(g.open(*outputs, strict=True)), g.expected(*outputs))
+    assert "mulps" in listings[0] and not re.search(r"^\s*v[a-z]+\s", listings[0], re.MULTILINE)

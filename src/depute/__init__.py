@@ -1,6 +1,6 @@
 """Runs `.tflite` models, and says what each delegate took and why it refused the rest."""
 
-from depute import delegates
+from depute import delegates, shim
 from depute.errors import DelegateError, DelegateWarning, InvokeError, ModelError, PrepareError
 from depute.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from depute.model import Node, Quantization, Tensor
@@ -29,4 +29,5 @@ __all__ = [
     "delegates",
     "load_delegate",
     "register_op",
+    "shim",
 ]

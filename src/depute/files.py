@@ -1,8 +1,13 @@
-"""Writing files so that a reader sees the old content or the new, never a part."""
+"""Writing results: as JSON, and so that a reader sees the old file or the new, never a part."""
 
+import dataclasses
+import json
+import math
 import os
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -19,3 +24,18 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def as_json(report: object, indent: int | None = None) -> str:
+    """Dataclasses become objects, and NaN and infinity null."""
+    return json.dumps(_plain(report), indent=indent)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

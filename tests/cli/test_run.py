@@ -1,11 +1,13 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from depute.cli import main
 from tests.support.graphs import Graph, grid
 from tests.support.peer import published
 
@@ -99,6 +101,8 @@ def test_several_inputs_by_name_or_in_order(depute):
         ("shapes.tflite star.png --output gone/out.npz", "out.npz: No such file"),
         ("shapes.tflite star.png --output notes.txt", "notes.txt: the output file must end in"),
         ("shapes.tflite star.png --output small.npy", "small.npy: there are 2 outputs"),
+        ("shapes.tflite star.png --output star.png", "star.png: the output would replace an input"),
+        ("shapes.tflite star.png cross.png --output x.png", "2 inputs to draw on: name a folder"),
         ("shapes.tflite star.png --mean x", "--mean takes a number"),
         ("shapes.tflite star.png --std 0", "std cannot be 0"),
         ("shapes.tflite star.png --fast", "No such option"),
@@ -129,3 +133,79 @@ def test_a_detector(depute):
     model, labels = published("ssd_mobilenet_v1_uint8.tflite"), published("inputs/coco_labels.txt")
     report = depute.json("run", model, published("inputs/cat.bmp"), "--labels", labels)
     assert report["runs"][0]["detections"][0]["label"] == "cat"
+
+
+def test_a_folder_gives_json_lines_and_outlasts_a_bad_file(depute, capsys):
+    Path("photos/more").mkdir(parents=True)
+    Path("star.png").rename("photos/more/star.PNG")
+    Path("cross.png").rename("photos/cross.png")
+    for junk in ("damaged.jpg", "notes.txt", "._cross.png"):
+        Path("photos", junk).write_text("junk")
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "shapes.tflite", "photos", "--json", "--output", "all.jsonl"])
+    out, err = capsys.readouterr()
+    cross, damaged, star = map(json.loads, out.splitlines())
+    assert best(dict(runs=[cross, star])) == ["cross", "star"]
+    assert star["file"] == str(Path("photos/more/star.PNG")) and "not an image" in damaged["error"]
+    assert err == f"depute: {damaged['error']}\n" and Path("all.jsonl").read_text() == out
+
+
+def test_a_folder_is_drawn_into_another(depute):
+    Path("in").mkdir()
+    for name in ("a.png", "a.bmp"):
+        Image.open("star.png").save(Path("in", name))
+    assert "a.bmp: star" in depute("run", "shapes.tflite", "in", "--output", "drawn")
+    assert sorted(path.name for path in Path("drawn").iterdir()) == ["a.bmp.png", "a.png.png"]
+
+
+def test_a_progress_bar_on_a_terminal(depute, capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with pytest.raises(SystemExit, match="0"):
+        main(["run", "shapes.tflite", ".", "--json"])
+    out, err = capsys.readouterr()
+    assert "2/2" in err and len([json.loads(line) for line in out.splitlines()]) == 2
+
+
+def drawn(depute, model):
+    """(the run's report, which pixels of the portrait were changed)"""
+    photo = published("inputs/grace_hopper.bmp")
+    report = depute.json("run", published(f"{model}.tflite"), photo, "--output", "x.png")
+    return report["runs"][0], (
+        np.asarray(Image.open("x.png")) != np.asarray(Image.open(photo))
+    ).any(-1)
+
+
+NOSE, BACKGROUND = (0.38, 0.51), (0.5, 0.03)
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["mediapipe_face_detection_f16", "mediapipe_face_detection_sparse", "ssd_mobilenet_v1_uint8"],
+)
+def test_a_box_is_drawn_around_her(depute, model):
+    run, changed = drawn(depute, model)
+    top, left, bottom, right = run["detections"][0]["box"]
+    assert top < NOSE[0] < bottom and left < NOSE[1] < right and (bottom - top) > 0.25
+    assert changed[int(top * 599) + 1, int(max(left, 0) * 512) : int(right * 512)].all()
+
+
+@pytest.mark.parametrize("model", ["deeplabv3_f32", "mediapipe_selfie_segmentation_f16"])
+def test_a_mask_covers_her(depute, model):
+    run, changed = drawn(depute, model)
+    assert run["segments"][0]["label"] in ("person", "selfie")
+    assert [changed[int(y * 600), int(x * 512)] for y, x in (NOSE, BACKGROUND)] == [True, False]
+
+
+def test_a_keypoint_marks_her_nose(depute):
+    run, changed = drawn(depute, "movenet_lightning_int8")
+    y, x, _ = run["keypoints"][0]
+    assert np.allclose((y, x), NOSE, atol=0.04) and changed[int(y * 600), int(x * 512)]
+
+
+def test_an_output_that_is_an_image(depute):
+    echo([1, 20, 30, 3])
+    Image.new("RGB", (7, 5), (255, 51, 0)).save("flat.png")
+    depute("run", "echo.tflite", "flat.png", "--output", "out.png")
+    assert Image.open("out.png").getcolors() == [(600, (255, 51, 0))]

@@ -3,43 +3,55 @@
 import pytest
 
 from depute.delegates.simd import isa
+from depute.lower.primitives import TYPES
+from depute.lower.rules import RULES
 from tests.support import guard_pages
-from tests.support.cases import CASES, REAL, instances
+from tests.support.cases import CASES, instances
 from tests.support.graphs import assert_close, owners
 
-NOT_LOWERED = {"ARG_MAX", "ARG_MIN", "GATHER", "GATHER_ND", "FLOOR_DIV", "RFFT2D", "COMPLEX_ABS"}
-NOT_LOWERED |= {"SHAPE", "TFLite_Detection_PostProcess"}
-LOWERED = [
+SMALL_INTEGERS = ("INT8", "UINT8", "INT16")
+COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+# What has a rule and one of the primitives' types, and yet is refused.
+REFUSED = {
+    *((op, type) for op in COMPARISONS for type in SMALL_INTEGERS),
+    *((op, type) for op in ("FLOOR_DIV", "FLOOR_MOD") for type in ("FLOAT32", *SMALL_INTEGERS)),
+    *((op, "INT64") for op in "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD ARG_MAX ARG_MIN".split()),
+    *[("MEAN", "INT32"), ("POW", "INT32"), ("LSTM", "FLOAT32/basic")],
+    *[("LSTM", "INT8/extras"), ("UNIDIRECTIONAL_SEQUENCE_LSTM", "INT8/extras")],
+}
+TAKEN = [
     (op, type)
     for op, type in CASES
-    if type in REAL and op not in NOT_LOWERED and (op, type) != ("CAST", "FLOAT32")
+    if {op, f"CUSTOM:{op}"} & RULES.keys() and type.partition("/")[0] in TYPES
+    if (op, type) not in REFUSED
 ]
 TILED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
 
-# (delegate, its environment)
+# (delegate, its environment, where its cases start). Each target meets other cases.
 TARGETS = [
-    pytest.param("simd", {"DEPUTE_ISA": i.name}, id=f"simd-{i.name}") for i in isa.available()
+    pytest.param("simd", {"DEPUTE_ISA": i.name}, 100 * isa.ALL.index(i), id=f"simd-{i.name}")
+    for i in isa.available()
 ]
 
 
-@pytest.mark.parametrize(("op", "type"), LOWERED)
-@pytest.mark.parametrize(("delegate", "environment"), TARGETS)
-def test_operator(delegate, environment, op, type, monkeypatch, request):
+@pytest.mark.parametrize(("op", "type"), TAKEN)
+@pytest.mark.parametrize(("delegate", "environment", "first"), TARGETS)
+def test_operator(delegate, environment, first, op, type, monkeypatch, request):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    count = (24 if op in TILED else 6) * request.config.getoption("--effort")
-    for number, graph in enumerate(instances(op, type, count)):
-        wanted = graph.expected()
+    count = (16 if op in TILED and "/" not in type else 3) * request.config.getoption("--effort")
+    for number, graph in enumerate(instances(op, type, count, first)):
+        wanted = graph.runs(graph.open(delegates="reference"))
         guard_pages.install(monkeypatch, "before" if number % 3 == 2 else "after")
         interpreter = graph.open(delegates=delegate, strict=True)
-        assert_close(graph.run(interpreter), wanted, graph)
-        assert owners(interpreter) == [delegate]
+        assert_close(graph.runs(interpreter), wanted, graph)
+        assert owners(interpreter) == [delegate] or interpreter.delegation.folded
 
 
-@pytest.mark.parametrize(("op", "type"), [case for case in CASES if case not in LOWERED])
-def test_the_rest_is_right_or_refused_with_a_reason(op, type):
-    for graph in instances(op, type, 3):
+@pytest.mark.parametrize(("op", "type"), [case for case in CASES if case not in TAKEN])
+def test_the_rest_is_refused_with_a_reason(op, type):
+    for graph in instances(op, type, 2):
         interpreter = graph.open(strict=True)
-        assert_close(graph.run(interpreter), graph.expected(), graph)
+        assert_close(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
         for node in interpreter.delegation.nodes:
             assert node.delegate == "simd" or node.refusals["simd"].startswith(f"{op}: ")

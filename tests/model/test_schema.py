@@ -32,7 +32,8 @@ def test_codes():
 
 def litert_reads(op, options):
     node = Node(0, 0, op, (), (), options)
-    content = serialize(Model((Subgraph((), (node,), (), ()),)))
+    callees = [Subgraph((), (), (), ())] * 20
+    content = serialize(Model((Subgraph((), (node,), (), ()), *callees)))
     operator = generated.ModelT.InitFromPackedBuf(content).subgraphs[0].operators[0]
     return content, operator.builtinOptions or operator.builtinOptions2
 

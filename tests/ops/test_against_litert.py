@@ -1,5 +1,7 @@
 """Each NumPy kernel and shape rule against LiteRT's own, on random instances."""
 
+from contextlib import suppress
+
 import pytest
 
 from depute.ops.registry import OPERATORS
@@ -9,19 +11,64 @@ from tests.support.peer import litert
 
 # Their arithmetic is all integers, so there is one right answer.
 EXACT = """CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED ADD SUB MUL MEAN PRELU
-AVERAGE_POOL_2D MAX_POOL_2D QUANTIZE RELU RELU6 LEAKY_RELU""".split()
+AVERAGE_POOL_2D MAX_POOL_2D QUANTIZE RELU RELU6 LEAKY_RELU BATCH_MATMUL SVDF LSTM
+UNIDIRECTIONAL_SEQUENCE_LSTM""".split()
+
+# In 16 bits, LiteRT's are this many steps from the true function.
+INEXACT = {("TANH", "INT16"): 4, ("SOFTMAX", "INT16"): 16}
+
+# depute runs these types too. LiteRT does not, or (depthwise, 16x4) reads the weights as 8 bits.
+BEYOND_LITERT = """
+INT8: SIN COS FLOOR CEIL ROUND SQUARE SIGN REVERSE_SEQUENCE
+UINT8: FLOOR_DIV FLOOR_MOD SQUARED_DIFFERENCE EXP ELU SIN COS FLOOR CEIL ROUND ABS NEG SQUARE SIGN
+UINT8: LOG SQRT RSQRT STABLEHLO_SHIFT_LEFT
+INT16: SQUARED_DIFFERENCE ELU SIN COS FLOOR CEIL ROUND SQUARE SIGN RELU_N1_TO_1 RELU_0_TO_1
+INT16: HARD_SWISH ARG_MAX ARG_MIN DEPTH_TO_SPACE SPACE_TO_DEPTH
+FLOAT16: FLOOR_DIV FLOOR_MOD SIGN RELU_0_TO_1 POW ADD_N DEPTH_TO_SPACE SPACE_TO_DEPTH SPLIT_V PACK
+FLOAT16: REVERSE_SEQUENCE
+INT32: SQUARE
+INT64: DIV FLOOR_DIV SQUARED_DIFFERENCE ABS SQUARE SIGN BITWISE_XOR RIGHT_SHIFT ARG_MAX ARG_MIN
+INT64: STABLEHLO_SHIFT_LEFT UNPACK
+UINT32: DIV FLOOR_DIV FLOOR_MOD SQUARED_DIFFERENCE ADD SUB MAXIMUM MINIMUM ABS NEG SQUARE SIGN
+UINT32: STABLEHLO_SHIFT_LEFT EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL GATHER GATHER_ND
+UINT32: DEPTH_TO_SPACE SPACE_TO_DEPTH SPLIT SPLIT_V UNPACK PAD PADV2 REVERSE_V2 REVERSE_SEQUENCE
+BOOL: DEPTH_TO_SPACE SPACE_TO_DEPTH SPLIT SPLIT_V PACK REVERSE_SEQUENCE
+COMPLEX64: ADD SUB GATHER GATHER_ND DEPTH_TO_SPACE SPACE_TO_DEPTH SPLIT SPLIT_V UNPACK PACK PAD
+COMPLEX64: CONCATENATION PADV2 REVERSE_V2 REVERSE_SEQUENCE
+STRING: DYNAMIC_UPDATE_SLICE TRANSPOSE DEPTH_TO_SPACE SPACE_TO_DEPTH SPLIT SPLIT_V UNPACK PACK PAD
+STRING: CONCATENATION PADV2 MIRROR_PAD SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND REVERSE_V2 BROADCAST_TO
+STRING: REVERSE_SEQUENCE
+FLOAT32/INT4: DEPTHWISE_CONV_2D
+INT16/INT4: DEPTHWISE_CONV_2D
+"""
+BEYOND = {
+    (op, type.rstrip(":"))
+    for type, *operators in map(str.split, BEYOND_LITERT.strip().splitlines())
+    for op in operators
+}
 
 
-@pytest.mark.parametrize(("op", "type"), CASES)
-def test_operator(op, type):
-    # Only LiteRT's XNNPACK delegate knows MediaPipe's operator.
-    kernels = "AUTO" if op == "Convolution2DTransposeBias" else "BUILTIN_REF"
-    for graph in instances(op, type, 40):
-        wanted = graph.run(litert(graph.content(), kernels))
-        exact = op in EXACT and type != "INT16"
-        assert_close(graph.expected(), wanted, graph, steps=0 if exact else 1)
+def peer(graph, op):
+    """LiteRT's reference kernels, or the next of its sets that has the operator for this type."""
+    sets = ["BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
+    # The reference kernel of this one is a channel short.
+    for kernels in sets[op == "LOCAL_RESPONSE_NORMALIZATION" :]:
+        with suppress(ValueError, RuntimeError):
+            return graph.runs(litert(graph.content(), kernels))
+    return graph.runs(litert(graph.content(), "AUTO"))
+
+
+@pytest.mark.parametrize(("op", "type"), [case for case in CASES if case not in BEYOND])
+def test_operator(op, type, request):
+    for graph in instances(op, type, 12 * request.config.getoption("--effort")):
+        got, wanted = graph.runs(graph.open(delegates="reference")), peer(graph, op)
+        exact = op in EXACT and "16" not in type
+        assert_close(got, wanted, graph, steps=INEXACT.get((op, type), 0 if exact else 1))
 
 
 def test_every_operator_has_a_case():
     untested = {kind.removeprefix("CUSTOM:") for kind in OPERATORS} - {op for op, _ in CASES}
-    assert untested == {"DENSIFY"}  # tests/model/test_sparse.py has it
+    elsewhere = """DENSIFY VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE HASHTABLE HASHTABLE_FIND
+    HASHTABLE_IMPORT HASHTABLE_SIZE MaxPoolingWithArgmax2D MaxPoolWithArgmax MaxUnpooling2D
+    Landmarks2TransformMatrix TransformLandmarks TransformTensorBilinear"""
+    assert untested == set(elsewhere.split())

@@ -1,9 +1,13 @@
-"""Virtual environments for the slow tests."""
+"""Other processes, and virtual environments for the slow tests."""
 
 import subprocess
 import sys
 
 from tests.support.peer import ROOT
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
 
 
 def call(*command, cwd=ROOT):

@@ -10,8 +10,7 @@ import typer
 
 import depute
 from depute.cli import delegates, demo, inspect, run, terminal
-
-BAD_INPUT = 2
+from depute.cli.terminal import BAD_INPUT
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (run.run, inspect.inspect, delegates.delegates, demo.demo):

@@ -1,23 +1,24 @@
 """Printing. Names come from files, so they are never markup and never control the terminal."""
 
-import dataclasses
-import json
-import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
 from depute.errors import InputError, ModelError
+from depute.files import as_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 ModelArgument = Annotated[Path, typer.Argument(help="A .tflite file.", metavar="MODEL")]
+
+BAD_INPUT = 2
 
 # Output that goes to a file or a pipe is not wrapped.
 _UNWRAPPED = 10_000
@@ -66,7 +67,23 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def print_json(report: object) -> None:
-    print(json.dumps(_plain(report), indent=2))
+    print(as_json(report, indent=2))
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[], None]]:
+    """Yields the function that counts one more. The bar is shown only on a terminal."""
+    columns, console = (*Progress.get_default_columns(), MofNCompleteColumn()), Console(stderr=True)
+    shown = total > 1 and sys.stderr.isatty()
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        disable=not shown,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)
 
 
 def operator_shares(counts: Mapping[str, int]) -> str:
@@ -75,13 +92,3 @@ def operator_shares(counts: Mapping[str, int]) -> str:
 
 def _console() -> Console:
     return Console(highlight=False, width=None if sys.stdout.isatty() else _UNWRAPPED)
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

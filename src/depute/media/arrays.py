@@ -4,13 +4,11 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from depute.errors import InputError
-from depute.files import write_atomically
 from depute.media.source import MAX_FILE_BYTES
 
 SUFFIXES = (".npy", ".npz", ".json")
@@ -37,34 +35,27 @@ def decode_arrays(content: bytes) -> dict[str, np.ndarray]:
         raise InputError(f"its arrays cannot be read: {error}") from None
 
 
-def check_destination(path: Path, count: int) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(f"{path}: the output file must end in {', '.join(SUFFIXES)}")
-    if suffix == ".npy" and count != 1:
-        raise InputError(f"{path}: there are {count} outputs, and .npy holds one: use .npz")
-
-
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    check_destination(path, len(arrays))
+def encode(arrays: Mapping[str, np.ndarray], suffix: str) -> bytes:
+    if suffix == ".json":
+        return json.dumps({name: plain(array) for name, array in arrays.items()}).encode()
+    # Strings are saved as NumPy's own, which load without pickle.
+    arrays = {name: a.astype(bytes) if a.dtype.hasobject else a for name, a in arrays.items()}
     content = io.BytesIO()
-    if path.suffix.lower() == ".npy":
+    if suffix == ".npy":
         np.save(content, next(iter(arrays.values())))
-    elif path.suffix.lower() == ".json":
-        content.write(json.dumps({name: plain(a) for name, a in arrays.items()}).encode())
-    else:
-        with zipfile.ZipFile(content, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                    np.save(file, array)
-    try:
-        write_atomically(path, content.getvalue())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        return content.getvalue()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
+    return content.getvalue()
 
 
 def plain(array: np.ndarray) -> Any:
     """What JSON can hold: NaN and infinity become null, and a complex number a pair."""
+    if array.dtype.hasobject:
+        texts = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in array.flat]
+        return np.array(texts, object).reshape(array.shape).tolist()
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
     if array.dtype.kind == "f":

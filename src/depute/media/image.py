@@ -11,6 +11,12 @@ from depute.errors import InputError
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
+def image_suffixes() -> list[str]:
+    documents = ("EPS", "HDF5", "MPEG", "GRIB", "BUFR", "WMF")  # which Pillow only recognises
+    formats = Image.registered_extensions().items()
+    return [suffix for suffix, name in formats if name in Image.OPEN and name not in documents]
+
+
 def decode_image(content: bytes) -> Image.Image:
     """Upright, with 8 bits to a channel."""
     Image.init()

@@ -1,29 +1,42 @@
-"""Label files: one name to a line, with or without its index in front."""
+"""Label files: a name to a line, with or without its index, as CSV, or as JSON."""
 
 import codecs
+import csv
 import json
 import re
+from collections.abc import Collection, Iterator
 
 from depute.errors import InputError
 
 MAX_LABELS_BYTES = 64 << 20
 
-_NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\s+)(\S.*)")
+Labels = dict[int, str]
+
+_NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\.?\s+)(\S.*)")
+_INDEX = re.compile(r"\d{1,9}(\.0+)?")
+# Column headings, from the likeliest to hold the names.
+_HEADINGS = (
+    "displayname",
+    "commonname",
+    "classname",
+    "labelname",
+    "name",
+    "label",
+    "class",
+    "category",
+)
+_MAX_ROWS_ABOVE = 4
 
 
-def parse_labels(content: bytes) -> dict[int, str]:
+def parse_labels(content: bytes, counts: Collection[int] = ()) -> Labels:
+    """Where a file can be read in several ways, the model's numbers of classes decide."""
     text = _decode(content)
     if "\0" in text:
         raise InputError("it is not a text file of labels")
-    if (listed := _from_json(text)) is not None:
-        return listed
-    lines = [line.strip() for line in re.split(r"\r\n|\r|\n", text.rstrip())]
-    numbered = [_NUMBERED.fullmatch(line) for line in lines if line]
-    labels = {int(match[1]): match[2] for match in numbered if match}
-    # Names such as "20 km/h" start with a number too, but not with 0 or 1 and then upwards.
-    if labels and len(labels) == len(numbered) and min(labels) <= 1:
-        return labels
-    return dict(enumerate(lines))
+    readings = list(_readings(text))
+    return next(
+        (labels for labels in readings if max(labels, default=-1) + 1 in counts), readings[0]
+    )
 
 
 def _decode(content: bytes) -> str:
@@ -35,7 +48,79 @@ def _decode(content: bytes) -> str:
         return content.decode("cp1252", errors="replace")
 
 
-def _from_json(text: str) -> dict[int, str] | None:
+def _readings(text: str) -> Iterator[Labels]:
+    """From the likeliest."""
+    if (listed := _from_json(text)) is not None:
+        yield listed
+        return
+    spaced = [line.strip() for line in re.split(r"\r\n|\r|\n", text.rstrip("\x1a").rstrip())]
+    lines = [line for line in spaced if line.strip(",;\t ")]
+    plain = [line for line in lines if not line.startswith("#")]
+    if structured := _from_table(plain) or _from_numbered(plain):
+        yield structured
+        if min(structured) == 1:
+            yield {index - 1: name for index, name in structured.items()}
+        return
+    if len(lines) == 1 and len(row := _cells(lines, ";" if ";" in text else ",")[0]) > 1:
+        yield dict(enumerate(row))
+    for names in (lines, plain, spaced, *([lines[1:]] if _heading(lines[:1]) is not None else [])):
+        yield {index: _unquoted(name) for index, name in enumerate(names)}
+
+
+def _unquoted(name: str) -> str:
+    match = re.fullmatch(r'"((?:[^"]|"")*)"[,;]*', name)
+    return match[1].replace('""', '"') if match else name
+
+
+def _are_indices(numbers: list[int]) -> bool:
+    """Names such as "20 km/h" start with a number too, but not with 0 or 1 and then upwards."""
+    return len(set(numbers)) == len(numbers) > 0 and min(numbers) <= 1
+
+
+def _from_numbered(lines: list[str]) -> Labels | None:
+    matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    if len(matches) == len(lines) and _are_indices([int(match[1]) for match in matches]):
+        return {int(match[1]): _unquoted(match[2]) for match in matches}
+    return None
+
+
+def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
+    try:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows]
+    except csv.Error:
+        return [[line] for line in lines]
+
+
+def _heading(row: list[str]) -> int | None:
+    """The column of names, if this row is a header."""
+    cells = [re.sub(r"[\W_]|s$", "", cell.lower()) for cell in row]
+    return next((cells.index(name) for name in _HEADINGS if name in cells), None)
+
+
+def _from_table(lines: list[str]) -> Labels | None:
+    """Columns, with an index among them, or with a header that says which has the names."""
+    for delimiter in ",;\t|":
+        rows = _cells(lines, delimiter)
+        width = len(rows[-1]) if rows else 0
+        for above in range(min(_MAX_ROWS_ABOVE, len(rows) - 1) + 1 if width > 1 else 0):
+            skips_a_class = any(row and _INDEX.fullmatch(row[0]) for row in rows[:above])
+            if skips_a_class or any(len(row) != width for row in rows[above:]):
+                continue
+            columns = [list(column) for column in zip(*rows[above:], strict=True)]
+            numeric = [i for i, column in enumerate(columns) if all(map(_INDEX.fullmatch, column))]
+            texts = [i for i, column in enumerate(columns) if i not in numeric and any(column)]
+            header = rows[above - 1] if above and len(rows[above - 1]) == width else []
+            named = _heading([cell if i in texts else "" for i, cell in enumerate(header)])
+            numbers = ([int(float(cell)) for cell in columns[i]] for i in numeric)
+            indices = next(filter(_are_indices, numbers), None)
+            if texts and (indices or named is not None):
+                names = columns[texts[-1] if named is None else named]
+                return dict(zip(indices or range(len(names)), names, strict=True))
+    return None
+
+
+def _from_json(text: str) -> Labels | None:
     """A list of names, or an object from index to name, or to a list that ends in the name."""
     try:
         parsed = json.loads(text)
@@ -43,6 +128,8 @@ def _from_json(text: str) -> dict[int, str] | None:
         return None
     if not isinstance(parsed, list | dict):
         return None
+    if isinstance(parsed, dict) and all(type(value) is int for value in parsed.values()):
+        return {index: name for name, index in parsed.items()}  # Keras's `class_indices`
     try:
         pairs = enumerate(parsed) if isinstance(parsed, list) else parsed.items()
         return {int(i): str(name[-1] if isinstance(name, list) else name) for i, name in pairs}

@@ -13,7 +13,7 @@ MAX_PACKED_FILE = 64 << 20
 
 _AUDIO = 4
 _NORMALIZATION = 1
-_AXIS_LABELS = 2
+_LABELS = (2, 3)  # of each index along an axis, or of each value
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class TensorMetadata:
     std: tuple[float, ...] = ()
     sample_rate: int | None = None
     channels: int | None = None
-    # The packed file that names each index of the last axis.
+    # The packed file that names the classes.
     labels_file: str | None = None
 
 
@@ -71,7 +71,7 @@ def _tensor(table: Table) -> TensorMetadata:
     audio = content.table(1) if content and content.scalar(0, "B") == _AUDIO else None
     units = (unit.table(1) for unit in table.tables(4) if unit.scalar(0, "B") == _NORMALIZATION)
     normalization = next(units, None)
-    labels = (file.string(0) for file in table.tables(6) if file.scalar(2, "b") == _AXIS_LABELS)
+    labels = (file.string(0) for file in table.tables(6) if file.scalar(2, "b") in _LABELS)
     return TensorMetadata(
         name=table.string(0),
         mean=tuple(normalization.array(0, "f").tolist()) if normalization else (),

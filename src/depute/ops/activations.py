@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from depute.ops.quantized import (
     zero_of,
 )
 from depute.ops.registry import operator
+from depute.ops.tables import is_tabulated, table
 
 FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "ABS": np.abs,
@@ -53,9 +55,21 @@ def _ratio(node: Node, factor: float = 1.0) -> float:
     return float(np.float32(scale_of(node.inputs[0])) * factor / scale_of(node.outputs[0]))
 
 
-@operator(*FUNCTIONS, shape=_shape)
+def _gelu(x: np.ndarray, approximate: bool) -> np.ndarray:
+    if approximate:
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x / 2 * np.asarray(np.frompyfunc(math.erfc, 1, 1)(x / -math.sqrt(2)), x.dtype)
+
+
+def function_of(node: Node) -> Callable[[np.ndarray], np.ndarray]:
+    return FUNCTIONS.get(node.op) or partial(_gelu, approximate=node.options["approximate"])
+
+
+@operator(*FUNCTIONS, "GELU", shape=_shape)
 def function(node: Node, x: np.ndarray) -> np.ndarray:
-    return quantize(node.outputs[0], FUNCTIONS[node.op](dequantize(node.inputs[0], x)))
+    if is_tabulated(node):
+        return table(node, function_of(node))[x.astype(np.int32) + 2**15]
+    return quantize(node.outputs[0], function_of(node)(dequantize(node.inputs[0], x)))
 
 
 @operator(*CLAMPS, shape=_shape)
@@ -74,15 +88,3 @@ def leaky_relu(node: Node, x: np.ndarray) -> np.ndarray:
         return np.where(x > 0, x, x * alpha)
     x = centred(node.inputs[0], x)
     return finish(node, np.where(x >= 0, rescale(x, _ratio(node)), rescale(x, _ratio(node, alpha))))
-
-
-def _gelu(x: np.ndarray, approximate: bool) -> np.ndarray:
-    if approximate:
-        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-    return x / 2 * np.asarray(np.frompyfunc(math.erfc, 1, 1)(x / -math.sqrt(2)), x.dtype)
-
-
-@operator("GELU", shape=_shape)
-def gelu(node: Node, x: np.ndarray) -> np.ndarray:
-    real = dequantize(node.inputs[0], x)
-    return quantize(node.outputs[0], _gelu(real, node.options["approximate"]))

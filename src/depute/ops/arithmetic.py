@@ -7,7 +7,13 @@ import numpy as np
 
 from depute.errors import InvokeError
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import broadcast, require_activation, require_numbers
+from depute.ops.checks import (
+    broadcast,
+    require_activation,
+    require_numbers,
+    require_real,
+    require_type,
+)
 from depute.ops.quantized import (
     activate,
     centred,
@@ -61,7 +67,14 @@ def mul(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return finish(node, rescale(product, first * second / output))
 
 
-@operator("PRELU", shape=_shape)
+def _prelu_shape(node: Node, x: Tensor, alpha: Tensor) -> Shape:
+    require_real(x, node.outputs[0])
+    require_real(alpha)
+    require_type(alpha, x.type, "INT8" if x.type == "INT16" else x.type)
+    return broadcast(x, alpha)
+
+
+@operator("PRELU", shape=_prelu_shape)
 def prelu(node: Node, x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     if not is_quantized(node.outputs[0]):
         return np.where(x >= 0, x, x * alpha)

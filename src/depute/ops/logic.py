@@ -42,7 +42,8 @@ def _comparison_shape(node: Node, a: Tensor, b: Tensor) -> Shape:
 
 @operator(*COMPARISONS, shape=_comparison_shape)
 def compare(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    if is_quantized(node.inputs[0]):  # LiteRT compares real values to 8 fractional bits
+    # LiteRT compares real values to 8 fractional bits, but orders 16-bit ones as they are stored.
+    if is_quantized(node.inputs[0]) and (a.itemsize == 1 or node.op in ("EQUAL", "NOT_EQUAL")):
         pairs = zip(node.inputs, (a, b), strict=True)
         a, b = (rescale(centred(tensor, x) << 8, scale_of(tensor)) for tensor, x in pairs)
     return COMPARISONS[node.op](a, b)

@@ -44,8 +44,10 @@ def _counters(first: int, count: int) -> np.ndarray:
 
 def _draw(node: Node, resources: Resources, blocks: int, advance: int) -> np.ndarray:
     """The next words of this node's stream."""
-    name, seeds = ("random", node.subgraph, node.index), node.options
-    key, upper, position = resources.entries.get(name) or (seeds["seed"], seeds["seed2"], 0)
+    name = "random", node.subgraph, node.index
+    # LiteRT keeps 32 bits of each seed, with their sign.
+    seeds = ((node.options[each] + 2**31) % _HALF - 2**31 for each in ("seed", "seed2"))
+    key, upper, position = resources.entries.get(name) or (*seeds, 0)
     if not key and not upper:
         key, upper = secrets.randbits(64), secrets.randbits(64)
     resources.put(name, (key, upper, position + advance))

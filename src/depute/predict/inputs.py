@@ -32,6 +32,8 @@ class Fitter:
     metadata: TensorMetadata
     settings: Settings
     notes: list[str] = field(default_factory=list)
+    # The height and width that an image was brought to.
+    image_size: tuple[int, int] | None = None
 
     def fit(self, source: Image.Image | Sound | np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -70,7 +72,7 @@ class Fitter:
         if shape != array.shape:
             self.notes.append(f"reshaped from {list(array.shape)} to {list(shape)}")
         array, kinds = array.reshape(shape), array.dtype.kind + tensor.dtype.kind
-        if array.dtype.newbyteorder("=") == tensor.dtype:
+        if array.dtype.newbyteorder("=") == tensor.dtype or kinds in ("SO", "UO"):
             return array
         if kinds[0] == "f" and is_quantized(tensor):
             return self._stored(array)
@@ -94,6 +96,7 @@ class Fitter:
             height, width, channels = (*(shape[axis] for axis in axes), 1)[:3]
         else:
             height, width, channels = math.isqrt(shape[1]), math.isqrt(shape[1]), 1
+        self.image_size = height, width
         colours = {1: "grey", 3: "RGB", 4: "RGBA"}[channels]
         self.notes.append(f"{image.width}x{image.height} image as {width}x{height} {colours}")
         values = self._normalised(pixels(image, height, width, channels))

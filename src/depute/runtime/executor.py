@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -41,6 +42,7 @@ class Executor:
         self.shapes: dict[int, Shape] = {}
         self._context, self._chain, self._index = context, context.chain, index
         self._resolver = Resolver(context.model, context.resources, partial(_run_once, context))
+        self._known_surprises = 0
         self._ready: _Ready | None = None
         self._recent: dict[frozenset, _Ready] = {}
         # A new plan finds its inputs and outputs where the last one had them.
@@ -120,6 +122,8 @@ class Executor:
 
     def _resolve(self, guess: bool) -> Plan:
         surprises = self._context.surprises if guess else None
+        if guess:
+            self._known_surprises = len(self._context.surprises)
         try:
             graph = self._resolver.resolve(self._index, self.shapes, surprises)
             return self._prepare(graph, is_watching=not guess)
@@ -172,12 +176,12 @@ class Executor:
     def _checks(self, plan: Plan, is_watching: bool) -> list[Step]:
         """A plan that guesses nothing shows which guesses were wrong. The rest are then made."""
         context, resources = self._context, self._context.resources
-        known, generation = len(context.surprises), resources.generation
+        known, generation, runs = self._known_surprises, resources.generation, count()
         held = [(key, plan.values[tensor]) for tensor, key in plan.graph.state_keys.items()]
 
         def begin() -> None:
             context.passes = 0
-            if is_watching and len(context.surprises) > known:
+            if is_watching and next(runs) and len(context.surprises) > known:
                 raise _Outdated
 
         def check_state() -> None:

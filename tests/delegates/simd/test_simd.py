@@ -1,5 +1,3 @@
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -8,18 +6,14 @@ import depute
 from depute.delegates.simd import isa
 from tests.support import guard_pages
 from tests.support.delegates import line, random_graph
+from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, owners
-from tests.support.peer import ROOT
 
 
 @pytest.fixture(params=[i.name for i in isa.available()])
 def each_isa(request, monkeypatch):
     monkeypatch.setenv("DEPUTE_ISA", request.param)
     assert depute.delegates.Simd().device.startswith(f"{request.param} on ")
-
-
-def python(code):
-    return subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
 
 
 def on_simd(g, *outputs):
@@ -64,6 +58,9 @@ def test_weights_too_large_for_the_cache(each_isa, type, monkeypatch):
         ("LOG", np.log),
         ("TANH", np.tanh),
         ("LOGISTIC", lambda x: 1 / (1 + np.exp(-x))),
+        ("FLOOR", np.floor),
+        ("CEIL", np.ceil),
+        ("ROUND", np.rint),
         ("RSQRT", lambda x: 1 / np.sqrt(x)),
     ],
 )
@@ -101,3 +98,26 @@ def test_without_llvmlite_numpy_runs_it_silently():
 def test_importing_depute_loads_only_numpy_and_flatbuffers():
     loaded = python("import sys, depute; print(*sys.modules)").stdout.split()
     assert "numpy" in loaded and not {"llvmlite", "PIL", "rich", "typer"} & set(loaded)
+
+
+def test_an_interpreter_in_a_reference_cycle_is_collected_safely():
+    done = python(
+        "import gc; from tests.support.delegates import line\n"
+        "for _ in range(20):\n"
+        "    it = line(2).open(); it.allocate_tensors(); it.me = it; del it; gc.collect()"
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("op", "function"), [("SIN", np.sin), ("COS", np.cos)])
+def test_large_angles(each_isa, op, function):
+    x, g = np.float32([*np.geomspace(1e-20, 1e8, 4000), *np.linspace(-50, 50, 4000)]), Graph()
+    g.add(op, g.feed(x))
+    np.testing.assert_allclose(on_simd(g)[0], function(np.float64(x)), rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("type", ["INT32", "INT64"])
+def test_a_cast_out_of_range_is_defined(each_isa, type):
+    g, limits = Graph(), np.iinfo(type.lower())
+    g.add("CAST", g.feed(np.float32([1e30, -np.inf, np.nan, -2.7])), out=dict(type=type))
+    assert on_simd(g)[0].tolist() == g.expected()[0].tolist() == [limits.max, limits.min, 0, -2]

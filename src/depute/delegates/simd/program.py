@@ -116,7 +116,9 @@ def _aligned_copy(content: bytearray) -> np.ndarray:
     return array
 
 
-def _compile(functions: Sequence[Function], isa: Isa) -> tuple[llvm.ExecutionEngine, dict[Function, int]]:
+def _compile(
+    functions: Sequence[Function], isa: Isa
+) -> tuple[llvm.ExecutionEngine, dict[Function, int]]:
     """The engine that owns the code, and each function's address. Equal ones share it."""
     bodies = {function: function.text() for function in functions}
     names = {body: f"kernel{i}" for i, body in enumerate(dict.fromkeys(bodies.values()))}

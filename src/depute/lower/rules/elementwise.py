@@ -5,13 +5,14 @@ from collections.abc import Callable
 from functools import reduce
 
 from depute.lower.builder import Builder, Unsupported, positions, require_one_grid, require_real
-from depute.lower.expression import Const, Expr, apply, convert, load, value_type
+from depute.lower.expression import Const, Expr, Lookup, apply, convert, load, value_type
 from depute.lower.rules.table import rule
 from depute.model import Node
-from depute.ops.activations import CLAMPS
+from depute.ops.activations import CLAMPS, function_of
 from depute.ops.checks import QUANTIZED
 from depute.ops.logic import condition_shape
 from depute.ops.quantized import is_quantized, scale_of, zero_of
+from depute.ops.tables import is_tabulated, table
 
 # Abramowitz and Stegun's 7.1.26 gives erfc to 1.5e-7.
 _ERFC_SLOPE = 0.3275911
@@ -28,6 +29,15 @@ def _square(x: Expr) -> Expr:
 
 def _sign(x: Expr) -> Expr:
     return convert(apply("less", 0, x) - apply("less", x, 0), x.type)
+
+
+def _gelu(x: Expr, approximate: bool) -> Expr:
+    if approximate:
+        return x * apply("logistic", x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
+    size = apply("abs", x)
+    t = Const(1) / (size * (_ERFC_SLOPE / math.sqrt(2)) + 1)
+    series = reduce(lambda total, c: (total + c) * t, _ERFC[1:], t * _ERFC[0])
+    return apply("max", x, 0) - size * series * apply("exp", x * x * -0.5) * 0.5
 
 
 _ON_ANY_NUMBERS: dict[str, Callable[..., Expr]] = {
@@ -82,10 +92,18 @@ def _arithmetic(b: Builder, node: Node) -> None:
     b.finish(node, _ON_ANY_NUMBERS[node.op](*map(load, node.inputs)))
 
 
-@rule(*_ON_REAL_VALUES)
+@rule(*_ON_REAL_VALUES, "GELU")
 def _function(b: Builder, node: Node) -> None:
     require_real(*node.inputs, *node.outputs)
-    b.finish(node, _ON_REAL_VALUES[node.op](*map(load, node.inputs)))
+    x, output = node.inputs[0], node.outputs[0]
+    if is_tabulated(node):
+        index = convert(apply("round", load(x) / scale_of(x)), "INT32") + 2**15
+        value = convert(Lookup(index, table(node, function_of(node))), "FLOAT32") * scale_of(output)
+    elif node.op == "GELU":
+        value = _gelu(load(x), node.options["approximate"])
+    else:
+        value = _ON_REAL_VALUES[node.op](*map(load, node.inputs))
+    b.finish(node, value)
 
 
 @rule("MAXIMUM", "MINIMUM")
@@ -102,19 +120,6 @@ def _clamp(b: Builder, node: Node) -> None:
 @rule("LEAKY_RELU")
 def _leaky_relu(b: Builder, node: Node) -> None:
     b.finish(node, _leaky(load(node.inputs[0]), node.options["alpha"]))
-
-
-@rule("GELU")
-def _gelu(b: Builder, node: Node) -> None:
-    x = load(node.inputs[0])
-    if node.options["approximate"]:
-        share = apply("logistic", x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
-        b.finish(node, x * share)
-        return
-    size = apply("abs", x)
-    t = Const(1) / (size * (_ERFC_SLOPE / math.sqrt(2)) + 1)
-    series = reduce(lambda total, c: (total + c) * t, _ERFC[1:], t * _ERFC[0])
-    b.finish(node, apply("max", x, 0) - size * series * apply("exp", x * x * -0.5) * 0.5)
 
 
 @rule("DIV", "FLOOR_DIV", "FLOOR_MOD")

@@ -1,0 +1,30 @@
+"""Makes programs that import `tflite_runtime`, `ai_edge_litert` or `tensorflow` run on depute."""
+
+import sys
+from typing import Any
+
+from depute.shim.finder import Finder
+
+__all__ = ["install"]
+
+
+def install() -> None:
+    """Imports from now on get depute's `Interpreter`, here and in `multiprocessing` children."""
+    import multiprocessing.spawn  # here, since `import depute` should not pay for it
+
+    if any(isinstance(finder, Finder) for finder in sys.meta_path):
+        return
+    sys.meta_path.insert(0, finder := Finder())
+    finder.adopt_loaded_modules()
+    gather = multiprocessing.spawn.get_preparation_data
+
+    # A spawned child unpickles this before it imports the program again.
+    def with_shim(name: str) -> dict[str, Any]:
+        return {**gather(name), "depute": _InstallWhenUnpickled()}
+
+    multiprocessing.spawn.get_preparation_data = with_shim
+
+
+class _InstallWhenUnpickled:
+    def __reduce__(self) -> tuple[object, tuple[()]]:
+        return install, ()
