@@ -7,7 +7,6 @@ python examples/ray_classify.py MODEL.tflite FOLDER LABELS.txt
 import sys
 from pathlib import Path
 
-import numpy as np
 import ray
 
 import depute
@@ -17,18 +16,18 @@ class Classifier:
     def __init__(self, interpreter, labels):
         self.interpreter, self.labels = interpreter, labels
 
-    def __call__(self, batch):
-        """For a model that takes uint8 pixels. It is resized to the batch."""
-        scores = self.interpreter(np.stack(batch["image"]))
-        return {"path": batch["path"], "label": self.labels[scores.argmax(axis=1)]}
+    def __call__(self, row):
+        """For a model that takes uint8 pixels."""
+        scores = self.interpreter(row["image"][None])
+        return {"path": row["path"], "label": self.labels[scores.argmax()]}
 
 
 def classify(model, folder, labels):
     interpreter = depute.Interpreter(model)
     _, height, width, _ = interpreter.get_input_details()[0]["shape"].tolist()
     images = ray.data.read_images(folder, size=(height, width), mode="RGB", include_paths=True)
-    names = np.array(Path(labels).read_text().splitlines())
-    return images.map_batches(Classifier, fn_constructor_args=(interpreter, names), batch_size=8)
+    names = Path(labels).read_text().splitlines()
+    return images.map(Classifier, fn_constructor_args=(interpreter, names))
 
 
 if __name__ == "__main__":

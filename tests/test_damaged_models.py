@@ -2,11 +2,10 @@
 
 from collections import Counter
 
-import numpy as np
 import pytest
 
 from tests.support.cases import CASES, instances
-from tests.support.mutation import exercise, mutated, structure
+from tests.support.mutation import damaged, exercise, structure
 from tests.support.peer import published
 
 
@@ -15,11 +14,9 @@ def _little_memory(monkeypatch):
     monkeypatch.setenv("DEPUTE_MAX_MEMORY", "32M")
 
 
-def outcomes(content, count):
+def outcomes(content, count, first=0):
     positions = structure(content)
-    return Counter(
-        exercise(mutated(content, positions, np.random.default_rng(i))) for i in range(count)
-    )
+    return Counter(exercise(damaged(content, positions, i)) for i in range(first, first + count))
 
 
 @pytest.mark.parametrize(
@@ -40,5 +37,5 @@ def test_each_operator():
     found = Counter()
     for op, type in dict(reversed(list(CASES))).items():
         (graph,) = instances(op, type, 1)
-        found += outcomes(graph.content(), 3)
+        found += outcomes(graph.content(), 4, first=found.total())
     assert found["rejected"] and found["loaded"] and found["ran"]

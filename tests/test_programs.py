@@ -85,9 +85,10 @@ def test_the_ray_example(tmp_path, monkeypatch):
         shutil.copy(published(f"inputs/{name}"), photos)
     bin = environment(tmp_path / "env", ROOT, "ray[data]")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps Ray on loopback
     on_this_machine = (
         "import ray, runpy, sys\n"
-        "ray.init('local', num_cpus=3, include_dashboard=False, _node_ip_address='127.0.0.1')\n"
+        "ray.init('local', num_cpus=3, include_dashboard=False)\n"
         "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     )
     arguments = (

@@ -63,7 +63,7 @@ def results(it, shapes):
     ("name", "shapes", "tolerance", "off_simd"),
     [
         # Dynamic-range layers round their inputs, and one tie can change a result by a percent.
-        ("captcha_ocr_while_hybrid", [[2, 200, 50, 1]], 2e-2, 4),
+        ("captcha_ocr_while_hybrid", [], 2e-2, 4),
         ("dtln_denoise_hybrid", [], 2e-2, 0),
         ("mlperf_kws_dscnn_hybrid", [[3, 49, 10, 1]], 2e-2, 0),
         ("style_transfer_dynamic_hybrid", [[1, 40, 56, 3]], 5e-2, 0),

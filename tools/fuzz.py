@@ -15,8 +15,6 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 FINDINGS = Path("build/fuzz")
 ADDRESS_SPACE, SECONDS_EACH = 8 << 30, 60
 
@@ -29,12 +27,17 @@ def seeds(paths):
 
 
 def seeded(models, count, first):
-    from tests.support.mutation import exercise, mutated, structure
+    import pytest
 
+    from tests.support import guard_pages
+    from tests.support.mutation import damaged, exercise, structure
+
+    # Every buffer lies against a guard page, so that a stray access is a crash.
+    guard_pages.install(pytest.MonkeyPatch(), "after")
     positions, outcomes = [structure(model) for model in models], Counter()
     for seed in range(first, first + count):
         pick = seed % len(models)
-        content = mutated(models[pick], positions[pick], np.random.default_rng(seed))
+        content = damaged(models[pick], positions[pick], seed)
         # What is left here after a crash or a hang is its cause.
         (path := FINDINGS / f"{seed}.tflite").write_bytes(content)
         faulthandler.dump_traceback_later(SECONDS_EACH, exit=True)

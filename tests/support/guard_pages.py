@@ -5,10 +5,12 @@ import mmap
 
 import numpy as np
 
+from depute.ops.memory import check_room
 from depute.runtime import arena
 
 
 def guarded(size, side):
+    check_room(size)
     pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, pages + 2 * mmap.PAGESIZE), np.uint8)
     protect = ctypes.CDLL(None).mprotect

@@ -9,6 +9,7 @@ from depute.ops.checks import (
     describe,
     require,
     require_activation,
+    require_numbers,
     require_real,
     require_same_type,
 )
@@ -25,6 +26,8 @@ def _concatenation_shape(node: Node, *inputs: Tensor) -> Shape:
     output, axis = node.outputs[0], join_axis(node)
     require_same_type(output, *inputs)
     require_activation(node)
+    if activation_of(node) != "NONE":
+        require_numbers(output)
     before, after = inputs[0].shape[:axis], inputs[0].shape[axis + 1 :]
     for x in inputs:
         fits = len(x.shape) > axis and (x.shape[:axis], x.shape[axis + 1 :]) == (before, after)

@@ -13,6 +13,7 @@ from depute.ops.checks import (
     integers,
     require,
     require_rank,
+    require_real,
     require_same_type,
     require_shape,
     require_type,
@@ -133,6 +134,8 @@ def batch_block_layout(sizes: list[int], batched: Shape) -> tuple[Shape, Shape]:
 
 def _batch_shape(node: Node, x: Tensor, block: Tensor, edge: Tensor) -> Shape:
     require_same_type(x, node.outputs[0])
+    if zero_of(node.outputs[0]):
+        require_real(node.outputs[0])
     sizes, edges = batch_blocks(node)
     triples = list(zip(x.shape[1:], sizes, map(sum, edges), strict=False))
     if node.op == "SPACE_TO_BATCH_ND":

@@ -58,7 +58,8 @@ class Compiler:
             fits = (array.shape, array.dtype) == (tensor.shape, tensor.dtype)
             if not (fits and array.flags.c_contiguous):
                 raise ValueError(f"the array for tensor {tensor.index} has not its shape and type")
-        schedule = Schedule(lower(partition), arrays, self._isa, self._packed)
+        with np.errstate(all="ignore"):  # a file's scales may overflow
+            schedule = Schedule(lower(partition), arrays, self._isa, self._packed)
         return Program(schedule.stages, self._isa).runner(schedule.faults)
 
     def _over_limit(self, primitive: Primitive) -> str | None:

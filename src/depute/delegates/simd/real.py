@@ -57,10 +57,7 @@ class Real:
         return self.vector if (ratio == 1).all() else self.vector * k.per_channel(ratio, channel)
 
     def ratio(self, unit: float) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.asarray(
-                (np.float32(1) if self.scale is None else self.scale) / np.float32(unit)
-            )
+        return np.asarray((np.float32(1) if self.scale is None else self.scale) / np.float32(unit))
 
 
 def from_stored(k: Kernel, view: View, wide: Vec) -> Real:
@@ -84,8 +81,7 @@ def from_average(k: Kernel, view: View, average: Vec, zero_point: int) -> Real:
 def constant(k: Kernel, value: float, kind: str) -> Real:
     """Floats are data, so that layers share code. LLVM has to see a divisor or a shift."""
     if kind == "FLOAT32":
-        with np.errstate(over="ignore"):
-            return Real(k.splat(np.float32(value)))
+        return Real(k.splat(np.float32(value)))
     return Real(k.literal(value, ELEMENTS[kind], k.lanes))
 
 

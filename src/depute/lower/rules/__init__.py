@@ -1,5 +1,7 @@
 """Each operator as primitives. Shape rules have already checked the node."""
 
+import numpy as np
+
 from depute.errors import PrepareError
 from depute.lower.builder import Builder, Unsupported, check_value
 from depute.lower.primitives import Primitive
@@ -25,7 +27,8 @@ def lower_node(node: Node) -> list[Primitive]:
             is_value = tensor.data is None or tensor.type not in (*QUANTIZED, *INDICES, "FLOAT32")
             if is_value and (tensor.size or node.op != "CONCATENATION"):
                 check_value(tensor)
-        RULES[node.kind](builder := Builder(), node)
+        with np.errstate(all="ignore"):  # a file's scales may overflow
+            RULES[node.kind](builder := Builder(), node)
         for primitive in builder.primitives:
             for tensor in (*primitive.reads(), primitive.output):
                 check_value(tensor)
