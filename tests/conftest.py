@@ -22,3 +22,13 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def _no_isa_cap(monkeypatch):
     monkeypatch.delenv("DEPUTE_ISA", raising=False)
+
+
+@pytest.fixture
+def forget_registrations():
+    from depute.ops.registry import OPERATORS
+
+    before = dict(OPERATORS)
+    yield
+    OPERATORS.clear()
+    OPERATORS.update(before)

@@ -7,6 +7,7 @@ import pytest
 
 from depute.cli import main
 from tests.support.peer import ROOT, published
+from tools import operators_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,11 +25,14 @@ def commands(page):
 def among_models(tmp_path, monkeypatch):
     for path in [*published("").glob("*.tflite"), *published("inputs").iterdir()]:
         (tmp_path / path.name).symlink_to(path)
+    (tmp_path / "photos").mkdir()
+    for name in ("cat.bmp", "parrot.jpg"):
+        (tmp_path / "photos" / name).symlink_to(tmp_path / name)
     monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python(page, among_models, capsys):
+def test_python(page, among_models, forget_registrations, capsys):
     """A page is one program. The comment after a `print` is what it prints."""
     program = "\n".join(blocks(page, "python"))
     exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
@@ -47,3 +51,7 @@ def test_command(arguments, among_models):
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_table_of_operators_is_current():
+    assert operators_page.PAGE.read_text() == operators_page.page()

@@ -4,7 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from depute.ops.registry import OPERATORS
+from depute.model import Model, Node, Subgraph, schema
+from depute.model.write import serialize
+from depute.ops.registry import CONTROL_FLOW, OPERATORS
 from tests.support.cases import CASES, instances
 from tests.support.graphs import assert_close
 from tests.support.peer import litert
@@ -72,3 +74,18 @@ def test_every_operator_has_a_case():
     HASHTABLE_IMPORT HASHTABLE_SIZE MaxPoolingWithArgmax2D MaxPoolWithArgmax MaxUnpooling2D
     Landmarks2TransformMatrix TransformLandmarks TransformTensorBilinear"""
     assert untested == set(elsewhere.split())
+
+
+def test_every_builtin_operator_of_litert_is_known():
+    def litert_has(op, version):
+        node = Node(0, 0, op, (), (), version=version)
+        graphs = Subgraph((), (node,), (), ()), Subgraph((), (), (), ())
+        try:
+            litert(serialize(Model(graphs)), "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+        except ValueError as error:
+            return "Didn't find op" not in str(error)
+        return True
+
+    unknown = {*schema.OPERATORS} - {*OPERATORS, *CONTROL_FLOW, "CUSTOM"}
+    assert litert_has("ADD", 1) and unknown
+    assert [op for op in unknown if litert_has(op, 1) or litert_has(op, 2)] == []

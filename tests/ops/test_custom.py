@@ -6,18 +6,11 @@ import numpy as np
 import pytest
 
 import depute
-from depute.ops.registry import OPERATORS
 from tests.support.cases.table import custom
 from tests.support.graphs import Graph, assert_close, owners
 from tests.support.peer import litert
 
-
-@pytest.fixture(autouse=True)
-def _forget_registrations():
-    before = dict(OPERATORS)
-    yield
-    OPERATORS.clear()
-    OPERATORS.update(before)
+pytestmark = pytest.mark.usefixtures("forget_registrations")
 
 
 def around(name, **options):
