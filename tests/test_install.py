@@ -42,8 +42,10 @@ def test_a_parrot(source, tmp_path):
 
 
 def test_the_oldest_dependencies_that_we_allow(tmp_path):
-    bin = environment(tmp_path, "--resolution", "lowest-direct", ROOT, "pytest>=8")
+    bin = environment(
+        tmp_path, "--resolution", "lowest-direct", ROOT, "pytest>=8", "ai-edge-litert>=2.4"
+    )
     assert "numpy==1.26" in uv("pip", "freeze", "--python", bin / "python")
-    suites = "tests/cli", "tests/media", "tests/runtime", "tests/delegates/simd"
+    suites = "tests/cli", "tests/media", "tests/ops", "tests/runtime", "tests/delegates/simd"
     old_typer = "-W", "ignore::DeprecationWarning"  # on a new Click
     call(bin / "pytest", "-q", *old_typer, *suites, "tests/test_published.py")

@@ -7,7 +7,7 @@ from tests.support.environments import python
 
 
 def shim(folder, *arguments):
-    command = [sys.executable, "-m", "depute.shim", *arguments]
+    command = [sys.executable, "-Wignore::FutureWarning", "-m", "depute.shim", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 

@@ -42,6 +42,15 @@ def test_strict_raises_instead(stage):
     assert isinstance(caught.value.__cause__, OSError)
 
 
+def test_any_kind_of_error_in_prepare_is_a_failure():
+    class Fussy(Picky):
+        def prepare(self, partition, inputs, outputs):
+            raise depute.PrepareError("no")
+
+    with pytest.warns(depute.DelegateWarning):
+        assert owners(line(1).open(delegates=Fussy())) == ["simd"]
+
+
 def test_the_next_delegate_takes_over():
     g, spare = line(3), Picky(name="spare")
     interpreter = g.open(delegates=[failing("run"), spare])

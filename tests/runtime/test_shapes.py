@@ -53,6 +53,25 @@ def test_an_index_out_of_range_is_an_error_and_drops_no_delegate(delegate, op, i
     assert owners(interpreter) == [delegate]
 
 
+@pytest.mark.parametrize("delegate", ["simd", "reference"])
+@pytest.mark.parametrize("begin", [-1, 4])
+def test_a_slice_out_of_range(delegate, begin):
+    g = Graph()
+    g.add("SLICE", g.input([5]), g.feed(np.int32([begin])), g.constant([2]))
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        g.run(g.open(delegates=delegate))
+
+
+def test_bad_values_do_not_end_the_guessing():
+    g = Graph(stale=True)
+    rows = g.add("RESHAPE", g.input([6]), g.feed(np.int32([2, 3])), out=dict(shape=[2, 3]))
+    interpreter = g.open(g.add("GATHER", rows, g.feed(np.int32([0]))))
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        interpreter(range(6), [2, 3], [2])
+    assert interpreter(range(6), [2, 3], [1]).tolist() == [[3, 4, 5]]
+    assert owners(interpreter) == ["reference", "simd"]
+
+
 def test_the_limit_on_memory(monkeypatch):
     monkeypatch.setenv("DEPUTE_MAX_MEMORY", "1 MiB")
     interpreter = line(2).open()

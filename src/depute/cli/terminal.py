@@ -73,15 +73,12 @@ def print_json(report: object) -> None:
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[], None]]:
     """Yields the function that counts one more. The bar is shown only on a terminal."""
+    if total < 2 or not sys.stderr.isatty():
+        yield lambda: None
+        return
     columns, console = (*Progress.get_default_columns(), MofNCompleteColumn()), Console(stderr=True)
-    shown = total > 1 and sys.stderr.isatty()
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=not shown,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
+    shares_screen = sys.stdout.isatty()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=shares_screen) as bar:
         task = bar.add_task("", total=total)
         yield lambda: bar.advance(task)
 

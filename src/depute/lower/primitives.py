@@ -163,6 +163,17 @@ class Gather(Layer):
 
 
 @dataclass(frozen=True, eq=False)
+class Slice(Layer):
+    """The part of `input` that begins at `start`. It is an error if that does not fit."""
+
+    start: Tensor
+    complaint: str
+
+    def reads(self) -> list[Tensor]:
+        return [self.start, *super().reads()]
+
+
+@dataclass(frozen=True, eq=False)
 class UpdateSlice(Primitive):
     """`input`, with `update` laid over it at `start`, which moves so that the update fits."""
 

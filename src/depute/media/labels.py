@@ -33,6 +33,8 @@ def parse_labels(content: bytes, counts: Collection[int] = ()) -> Labels:
     text = _decode(content)
     if "\0" in text:
         raise InputError("it is not a text file of labels")
+    if not text.strip():
+        raise InputError("it has no labels")
     readings = list(_readings(text))
     return next(
         (labels for labels in readings if max(labels, default=-1) + 1 in counts), readings[0]
@@ -55,7 +57,7 @@ def _readings(text: str) -> Iterator[Labels]:
         return
     spaced = [line.strip() for line in re.split(r"\r\n|\r|\n", text.rstrip("\x1a").rstrip())]
     lines = [line for line in spaced if line.strip(",;\t ")]
-    plain = [line for line in lines if not line.startswith("#")]
+    plain = [line for line in lines if not line.startswith(("#", "```"))]
     if structured := _from_table(plain) or _from_numbered(plain):
         yield structured
         if min(structured) == 1:

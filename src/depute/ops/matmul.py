@@ -6,7 +6,6 @@ from depute.model import Node, Shape, Tensor
 from depute.ops import hybrid
 from depute.ops.checks import (
     FLOATS,
-    QUANTIZED,
     broadcast_shapes,
     describe,
     require,
@@ -54,14 +53,11 @@ def _batch_shape(node: Node, a: Tensor, b: Tensor) -> Shape:
     output = node.outputs[0]
     require(min(len(a.shape), len(b.shape)) >= 2, "its inputs must have rank 2 or more")
     require_real(a)
+    check_weights(a, b, len(b.shape) - 1 - node.options["adj_y"])
     if a.type in FLOATS:
-        check_weights(a, b, len(b.shape) - 1 - node.options["adj_y"])
         require_type(output, *FLOATS)
-    else:
-        require_type(b, *QUANTIZED)
-        require_real(b)
-        if output.type != "INT32":
-            require_real(a, output)
+    elif output.type != "INT32":
+        require_real(a, output)
     rows, _, columns = matrix_sizes(node)
     return (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), rows, columns)
 
@@ -78,7 +74,8 @@ def batch_matmul(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     sums = a @ (b.swapaxes(-1, -2) if node.options["adj_y"] else b)
     if not is_quantized(output):
         return sums
-    real = scale_of(left) * scale_of(right) / scale_of(output)
+    assert right.quantization
+    real = scale_of(left) * right.quantization.scales.astype(np.float64) / scale_of(output)
     return finish(
         node, round_half_away(sums * real) if left.type == "INT16" else rescale(sums, real)
     )

@@ -10,9 +10,13 @@ from depute.errors import PrepareError
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 
 
+class OverLimit(PrepareError):
+    """Another delegate would need as much, so this is not a delegate's failure."""
+
+
 def check_room(size: int) -> None:
     if size > (most := _limit(os.environ.get("DEPUTE_MAX_MEMORY", ""))):
-        raise PrepareError(
+        raise OverLimit(
             f"it needs {size:,} bytes of memory, and the limit is {most:,} (DEPUTE_MAX_MEMORY)"
         )
 

@@ -3,11 +3,18 @@
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import axis_in, describe, integers, require, require_same_type
+from depute.ops.checks import (
+    INDICES,
+    axis_in,
+    describe,
+    integers,
+    require,
+    require_same_type,
+    require_type,
+)
+from depute.ops.gathering import check_range
 from depute.ops.registry import operator
 from depute.ops.window import Region
-
-SLICING = ("SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V", "UNPACK")
 
 
 def sliced_input(node: Node) -> int:
@@ -23,6 +30,29 @@ def parts(node: Node) -> list[tuple[Region, Shape]]:
     if node.op == "STRIDED_SLICE":
         return [_strided_slice(node, x)]
     return _split(node, x)
+
+
+def window_sizes(node: Node) -> Shape | None:
+    """If only the place of a slice is computed at run time: its size along each axis."""
+    x, begin, *_, last = node.inputs
+    if begin.data is not None or last.data is None or not last.size == begin.size == len(x.shape):
+        return None
+    values, options = integers(last, "size"), node.options
+    if node.op == "SLICE":
+        sizes = tuple(values)
+    else:  # each axis is either whole or indexed
+        indexed = options["shrink_axis_mask"]
+        settled = indexed | options["begin_mask"] & options["end_mask"]
+        if (
+            {*values} != {1}
+            or options["ellipsis_mask"]
+            or options["new_axis_mask"]
+            or ~settled % 2**last.size
+        ):
+            return None
+        sizes = tuple(1 if indexed >> axis & 1 else size for axis, size in enumerate(x.shape))
+    fits = all(0 < part <= whole for part, whole in zip(sizes, x.shape, strict=True))
+    return sizes if fits else None
 
 
 def along(axis: int, start: int, size: int) -> Region:
@@ -102,8 +132,27 @@ def _shapes(node: Node) -> list[Shape]:
     return [shape for _, shape in parts(node)]
 
 
-@operator("SLICE", shape=lambda node, x, begin, size: _shapes(node))
-@operator("STRIDED_SLICE", shape=lambda node, x, begin, end, strides: _shapes(node))
+def _window_shapes(node: Node) -> list[Shape]:
+    if (sizes := window_sizes(node)) is None:
+        return _shapes(node)
+    require_same_type(node.inputs[0], *node.outputs)
+    require_type(node.inputs[1], *INDICES)
+    indexed = node.options.get("shrink_axis_mask", 0)
+    return [tuple(size for axis, size in enumerate(sizes) if not indexed >> axis & 1)]
+
+
+@operator("SLICE", shape=lambda node, x, begin, size: _window_shapes(node))
+@operator("STRIDED_SLICE", shape=lambda node, x, begin, end, strides: _window_shapes(node))
+def take_window(node: Node, x: np.ndarray, begin: np.ndarray, *_: np.ndarray) -> np.ndarray:
+    if (sizes := window_sizes(node)) is None:
+        return x[parts(node)[0][0]]
+    first, room = begin.ravel().astype(np.int64), np.subtract(x.shape, sizes)
+    if node.op == "STRIDED_SLICE":  # a negative index counts from the end
+        first = np.where(room, first + (first < 0) * x.shape, 0)
+    check_range(first, tuple(room + 1))
+    return x[tuple(map(slice, first, first + sizes))]
+
+
 @operator("SPLIT", shape=lambda node, axis, x: _shapes(node))
 @operator("SPLIT_V", shape=lambda node, x, sizes, axis: _shapes(node))
 @operator("UNPACK", shape=lambda node, x: _shapes(node))

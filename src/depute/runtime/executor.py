@@ -1,5 +1,6 @@
 """Runs one of a model's subgraphs, and plans it again after a resize, a failure or a surprise."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -111,9 +112,11 @@ class Executor:
         elif isinstance(error, _Outdated):
             self._resolve(guess=True)
         elif isinstance(error, WrongGuess | InvokeError) and plan.graph.guessed:
+            # Any error may stem from a guess. If the values were at fault, guessing resumes.
+            self._known_surprises -= isinstance(error, InvokeError)
             self._resolve(guess=False)
         else:
-            raise InvokeError(error) if isinstance(error, WrongGuess) else error
+            raise InvokeError(str(error)) if isinstance(error, WrongGuess) else error
 
     def _drop(self, failure: Failure) -> None:
         if type(failure.delegate) is Reference:  # nothing is left to fall back on
@@ -129,7 +132,7 @@ class Executor:
             return self._prepare(graph, is_watching=not guess)
         except PrepareError as error:
             if not (guess and self._resolver.guessed):
-                raise PrepareError(error) from error.__cause__
+                raise PrepareError(str(error)) from error.__cause__
         except MemoryError:
             raise PrepareError("there is not enough memory for the model's tensors") from None
         return self._resolve(guess=False)
@@ -218,5 +221,6 @@ def _flat(array: np.ndarray) -> memoryview:
 def _run_once(context: Context, index: int) -> None:
     """An initialiser runs when the tensors are allocated, so that its variables have shapes."""
     if not context.resources.entries.get(("once", index)):
-        Executor(replace(context, chain=Chain(["reference"], strict=True)), index).invoke()
+        with closing(Chain(["reference"], strict=True)) as chain:
+            Executor(replace(context, chain=chain), index).invoke()
         context.resources.entries["once", index] = True

@@ -6,7 +6,7 @@ import numpy as np
 
 from depute.errors import InvokeError, PrepareError
 from depute.model import Node, Tensor
-from depute.ops.memory import check_room
+from depute.ops.memory import OverLimit, check_room
 from depute.runtime import arena, host
 from depute.runtime.context import Context
 from depute.runtime.delegate import Delegate, Partition
@@ -138,7 +138,7 @@ class Plan:
             step = delegate.prepare(partition, inputs, outputs)
             if not callable(step):
                 raise TypeError(f"prepare returned {step!r}, not a function")
-        except PrepareError:  # such as the limit on memory, which holds for the next one too
+        except OverLimit:
             raise
         except Exception as error:
             raise Failure(delegate, "prepare", error) from None

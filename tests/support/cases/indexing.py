@@ -123,3 +123,17 @@ def general_indexing(g, op):
     body = computation(g, g.pick(None, "STABLEHLO_ADD", "STABLEHLO_MAXIMUM"))
     options = dict(zip(names.split(), values, strict=False), update_computation_subgraph_index=body)
     g.add(op, x, indices, g.input(sizes), **options)
+
+
+@case("SLICE", "STRIDED_SLICE", types=[f"{type}/placed" for type in ("FLOAT32", "INT8", "INT32")])
+def placed_at_run_time(g, op):
+    x = g.input(shape(g, 1, 4))
+    if op == "SLICE":
+        sizes = [g.number(1, size) for size in x.shape]
+        begin = g.rng.integers(0, np.subtract(x.shape, sizes) + 1, dtype=np.int32)
+        g.add(op, x, g.feed(begin), g.constant(sizes), like=x)
+        return
+    begin, indexed = g.rng.integers(np.negative(x.shape), x.shape, dtype=np.int32), g.number(0, 15)
+    indexed, whole = (bits % 2 ** len(x.shape) for bits in (indexed, ~indexed))
+    operands = g.feed(begin), g.feed(begin + 1), g.constant([1] * len(begin))
+    g.add(op, x, *operands, like=x, shrink_axis_mask=indexed, begin_mask=whole, end_mask=whole)

@@ -16,7 +16,7 @@ from depute.delegates.simd.kernels.border import border
 from depute.delegates.simd.kernels.conv import conv
 from depute.delegates.simd.kernels.depthwise import depthwise
 from depute.delegates.simd.kernels.elementwise import elementwise
-from depute.delegates.simd.kernels.indexed import gather, update_slice
+from depute.delegates.simd.kernels.indexed import gather, take_slice, update_slice
 from depute.delegates.simd.kernels.pool import pool
 from depute.delegates.simd.kernels.reduce import reduce
 from depute.delegates.simd.kernels.resize import resize
@@ -83,6 +83,9 @@ class Schedule:
                 table, indices = self._table(primitive.input), self._view(primitive.indices)
                 fault = self.faults.add(primitive.complaint)
                 self._emit(gather, table, indices, fault, self._epilogue(primitive))
+            case p.Slice(input=x, start=start):
+                views, fault = map(self._view, (x, start)), self.faults.add(primitive.complaint)
+                self._emit(take_slice, *views, fault, self._epilogue(primitive))
             case p.UpdateSlice():
                 self._update_slice(primitive)
             case p.Loop():

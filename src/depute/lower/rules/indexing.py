@@ -13,13 +13,15 @@ from depute.lower.builder import (
     require_one_grid,
     scratch,
 )
-from depute.lower.expression import Result, load, value_type
-from depute.lower.primitives import Gather, UpdateSlice
+from depute.lower.expression import Result, apply, load, value_type
+from depute.lower.primitives import Gather, Slice, UpdateSlice
+from depute.lower.rules.movement import take_parts
 from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
 from depute.ops.checks import INDICES
 from depute.ops.gathering import OUT_OF_RANGE, gather_axes
 from depute.ops.hybrid import is_hybrid
+from depute.ops.slicing import window_sizes
 
 
 def _gather(b: Builder, node: Node, table: Tensor, indices: Tensor, into: Tensor) -> Tensor:
@@ -75,3 +77,21 @@ def _update_slice(b: Builder, node: Node) -> None:
     require_one_grid(x, update, output)
     axis, complaint = node.options.get("checked_axis"), f"{node.label}: {OUT_OF_RANGE}"
     b.add(UpdateSlice(output, x, update, b.reshape(start, [start.size]), axis, complaint))
+
+
+@rule("SLICE", "STRIDED_SLICE")
+def _slice(b: Builder, node: Node) -> None:
+    if (sizes := window_sizes(node)) is None:
+        take_parts(b, node)
+        return
+    x, start = node.inputs[0], b.reshape(node.inputs[1], [len(sizes)])
+    require_one_grid(x, *node.outputs)
+    if node.op == "STRIDED_SLICE":
+        first, extents = load(start), load(constant(np.array(x.shape, start.dtype)))
+        moves = load(constant(np.not_equal(x.shape, sizes)))
+        wrapped = apply("select", apply("less", first, 0), first + extents, first)
+        start = b.map(apply("select", moves, wrapped, 0))
+    result, complaint = Result(value_type(x)), f"{node.label}: {OUT_OF_RANGE}"
+    b.reshaping(
+        node.outputs[0], sizes, lambda y: b.add(Slice(*ending(y, result), x, start, complaint))
+    )

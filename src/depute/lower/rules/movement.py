@@ -68,8 +68,8 @@ def _reverse(b: Builder, node: Node) -> None:
     b.take(x, reshaping.reversed_region(node), output)
 
 
-@rule(*slicing.SLICING)
-def _slice(b: Builder, node: Node) -> None:
+@rule("SPLIT", "SPLIT_V", "UNPACK")
+def take_parts(b: Builder, node: Node) -> None:
     x, _ = _moved(node, slicing.sliced_input(node))
     for output, (region, _) in zip(node.outputs, slicing.parts(node), strict=True):
         b.take(x, region, output)

@@ -1,6 +1,7 @@
 """Reads and writes at indices that are data. Each index is held inside its axis before use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from operator import add
 
 from depute.delegates.simd.epilogue import Epilogue
@@ -22,19 +23,32 @@ def gather(k: Kernel, table: View, indices: View, fault: Fault, epilogue: Epilog
             epilogue.write(k, [span.at(batch, outer, j) for span in spans], found)
 
 
+def take_slice(k: Kernel, source: View, start: View, fault: Fault, epilogue: Epilogue) -> None:
+    faults = dict.fromkeys(range(len(source.shape)), fault)
+    with _window(k, source, epilogue.output, start, faults) as (in_whole, in_part):
+        epilogue.write(k, in_part, [read_real(k, source, place) for place in in_whole])
+
+
 def update_slice(
     k: Kernel, update: View, start: View, faults: Mapping[int, Fault], epilogue: Epilogue
 ) -> None:
     """The epilogue's output is the whole target."""
-    target = epilogue.output
+    with _window(k, epilogue.output, update, start, faults) as (in_whole, in_part):
+        epilogue.write(k, in_whole, [read_real(k, update, place) for place in in_part])
+
+
+@contextmanager
+def _window(
+    k: Kernel, whole: View, part: View, start: View, faults: Mapping[int, Fault]
+) -> Iterator[tuple[list[Place], list[Place]]]:
+    """Loops over a part that lies at `start`, with the same places in both views."""
     first = [
-        k.inside(_index(k, start, axis), whole - part, faults.get(axis))
-        for axis, (whole, part) in enumerate(zip(target.shape, update.shape, strict=True))
+        k.inside(_index(k, start, axis), size - part.shape[axis], faults.get(axis))
+        for axis, size in enumerate(whole.shape)
     ]
-    with k.loops(update.shape[:-1]) as row, k.blocks(update.shape[-1], most=4) as spans:
-        sources = [span.at(*row) for span in spans]
-        places = [Place(tuple(map(add, first, at)), width) for at, width in sources]
-        epilogue.write(k, places, [read_real(k, update, source) for source in sources])
+    with k.loops(part.shape[:-1]) as row, k.blocks(part.shape[-1], most=4) as spans:
+        places = [span.at(*row) for span in spans]
+        yield [Place(tuple(map(add, first, at)), width) for at, width in places], places
 
 
 def _index(k: Kernel, indices: View, *coordinates: Int) -> Int:
