@@ -31,13 +31,13 @@ def test_an_output_that_another_node_reads(delegate):
 
 
 @pytest.mark.parametrize("delegate", DELEGATES)
-@pytest.mark.parametrize("rank", range(1, 7))
+@pytest.mark.parametrize("rank", range(7))
 def test_pad_at_any_rank(delegate, rank):
     g = Graph()
     x, amounts = g.input([2, 3, 1, 2, 3, 2][:rank]), [[axis % 2, 1] for axis in range(rank)]
-    g.add("PAD", x, g.constant(amounts))
+    g.add("PAD", x, g.constant(np.int32(amounts).reshape(rank, 2)))
     interpreter = g.open(delegates=delegate)
-    assert_close(g.run(interpreter), [np.pad(g.feeds[x], amounts)])
+    assert_close(g.run(interpreter), [np.pad(g.feeds[x], amounts) if rank else g.feeds[x]])
     assert owners(interpreter) == [delegate]
 
 

@@ -78,3 +78,10 @@ def test_the_limit_on_memory(monkeypatch):
     with pytest.raises(ValueError, match=r"needs .* bytes of memory, and the limit is 1,048,576"):
         interpreter(np.zeros((1000, 1000)))
     assert interpreter(np.zeros((100, 100))).shape == (100, 100)
+
+
+def test_an_empty_shape_is_a_constant():
+    g = Graph()
+    g.add("RESHAPE", g.input([1, 1]), g.constant([]))
+    interpreter = g.open()
+    assert (interpreter([[3]]), owners(interpreter)) == (3, ["simd"])

@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -108,10 +109,13 @@ class _Reader:
     def subgraph(self, index: int, table: Table) -> Subgraph:
         place = f"subgraph {index}"
         tensors, nodes = [], []
+        operators = table.tables(3)
+        filled = {*table.ints(1), *(index for entry in operators for index in entry.ints(2))}
         for i, entry in enumerate(table.tables(0)):
             with _within(f"{place}, tensor {i}"):
-                tensors.append(self.tensor(i, entry))
-        for i, entry in enumerate(table.tables(3)):
+                tensor = self.tensor(i, entry)
+                tensors.append(tensor if i in filled else _constant_if_empty(tensor))
+        for i, entry in enumerate(operators):
             with _within(f"{place}, node {i}"):
                 nodes.append(self.node(index, i, entry, tensors))
         with _within(place):
@@ -182,6 +186,13 @@ class _Reader:
 
 def _tensors(tensors: Sequence[Tensor], indices: Sequence[int]) -> tuple[Tensor, ...]:
     return tuple(_pick(tensors, index, "tensor") for index in indices)
+
+
+def _constant_if_empty(tensor: Tensor) -> Tensor:
+    """The shape of a scalar, for one, is a constant with no bytes to show for it."""
+    if tensor.size or tensor.is_variable or tensor.is_opaque or tensor.type == "RESOURCE":
+        return tensor
+    return replace(tensor, data=np.zeros(tensor.shape, tensor.dtype))
 
 
 def _numbers(content: memoryview, kind: str, shape: Shape, sparse: bool) -> np.ndarray:

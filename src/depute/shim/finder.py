@@ -4,8 +4,6 @@ import importlib
 import importlib.abc
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import reduce
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn, cast
@@ -85,11 +83,6 @@ class _Patching:
 
 
 def _patch(module: ModuleType) -> None:
-    paths = (
-        ["lite", "compat.v1.lite", "compat.v2.lite"] if module.__name__ == "tensorflow" else [""]
-    )
-    for path in paths:
-        with suppress(AttributeError):
-            lite = reduce(getattr, filter(None, path.split(".")), module)
-            if hasattr(lite, "Interpreter"):
-                vars(lite)["Interpreter"] = interpreter.Interpreter
+    lite: Any = getattr(module, "lite", None) if module.__name__ == "tensorflow" else module
+    if hasattr(lite, "Interpreter"):
+        lite.Interpreter = interpreter.Interpreter
