@@ -10,10 +10,8 @@ from tests.support.cases import CASES, instances
 from tests.support.graphs import assert_close, owners
 
 SMALL_INTEGERS = ("INT8", "UINT8", "INT16")
-COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 # What has a rule and one of the primitives' types, and yet is refused.
 REFUSED = {
-    *((op, type) for op in COMPARISONS for type in SMALL_INTEGERS),
     *((op, type) for op in ("FLOOR_DIV", "FLOOR_MOD") for type in ("FLOAT32", *SMALL_INTEGERS)),
     *((op, "INT64") for op in "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD ARG_MAX ARG_MIN".split()),
     *[("MEAN", "INT32"), ("POW", "INT32"), ("LSTM", "FLOAT32/basic")],

@@ -32,10 +32,10 @@ from depute.ops import (  # noqa: F401  (importing a family registers it)
     unpooling,
     variables,
 )
+from depute.ops.dynamic import DynamicNode
 from depute.ops.registry import (
     cost,
     evaluate,
-    evaluate_dynamic,
     has_effects,
     is_constant,
     shaped,
@@ -44,9 +44,9 @@ from depute.ops.registry import (
 )
 
 __all__ = [
+    "DynamicNode",
     "cost",
     "evaluate",
-    "evaluate_dynamic",
     "has_effects",
     "is_constant",
     "shaped",

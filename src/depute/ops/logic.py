@@ -40,10 +40,15 @@ def _comparison_shape(node: Node, a: Tensor, b: Tensor) -> Shape:
     return broadcast(a, b)
 
 
+def compares_rescaled(node: Node) -> bool:
+    """LiteRT compares real values to 8 fractional bits, but orders 16-bit ones as stored."""
+    x = node.inputs[0]
+    return is_quantized(x) and (x.type != "INT16" or node.op in ("EQUAL", "NOT_EQUAL"))
+
+
 @operator(*COMPARISONS, shape=_comparison_shape)
 def compare(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    # LiteRT compares real values to 8 fractional bits, but orders 16-bit ones as they are stored.
-    if is_quantized(node.inputs[0]) and (a.itemsize == 1 or node.op in ("EQUAL", "NOT_EQUAL")):
+    if compares_rescaled(node):
         pairs = zip(node.inputs, (a, b), strict=True)
         a, b = (rescale(centred(tensor, x) << 8, scale_of(tensor)) for tensor, x in pairs)
     return COMPARISONS[node.op](a, b)

@@ -1,8 +1,7 @@
 """The table of operators, and the questions that the runtime asks of one."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -20,6 +19,7 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 # The runtime runs these itself, since they call subgraphs.
 CONTROL_FLOW = ("WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "CALL_ONCE")
+_OURS = (PrepareError, InvokeError, ModelError)
 _TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP", "DEQUANTIZE")
 
 
@@ -107,7 +107,7 @@ def shaped(node: Node) -> Node:
     _check_operands(known.parameters, node)
     if any(tensor.is_dynamic for tensor in node.inputs):
         raise DynamicShape("the shape of its input is computed at run time")
-    with _reported_as(PrepareError):
+    with _ReportedAs(PrepareError):
         found = known.shape(node, *node.operands)
     shapes = found if isinstance(found, list) else [found]
     count = len(node.outputs)
@@ -121,26 +121,17 @@ def evaluate(
     """Runs a node on an array for each of `node.inputs`. A result may be a view on one."""
     if not has_effects(node) and not any(tensor.size for tensor in node.outputs):
         return [np.zeros(tensor.shape, tensor.dtype) for tensor in node.outputs]
-    with _reported_as(InvokeError):
+    with _ReportedAs(InvokeError):
         results = zip(_call(node, inputs, resources), node.outputs, strict=True)
         return [result.reshape(tensor.shape) for result, tensor in results]
 
 
-def evaluate_dynamic(
+def evaluate_unshaped(
     node: Node, inputs: Sequence[np.ndarray], resources: Resources | None = None
 ) -> list[np.ndarray]:
-    """For a node whose shapes follow from these arrays."""
-    pairs = zip(node.inputs, inputs, strict=True)
-    bound = (replace(t, shape=a.shape, data=a, is_dynamic=False) for t, a in pairs)
-    node = replace(node, inputs=tuple(bound))
-    for tensor in node.inputs:
-        check_tensor(tensor)
-    try:
-        node = shaped(node)
-    except DynamicShape:
-        with _reported_as(InvokeError):
-            return _call(node, inputs, resources)
-    return evaluate(node, inputs, resources)
+    """For a node whose results have the last word on their shapes."""
+    with _ReportedAs(InvokeError):
+        return _call(node, inputs, resources)
 
 
 def cost(node: Node) -> int:
@@ -156,8 +147,9 @@ def _call(
 ) -> list[np.ndarray]:
     """Kernels see float16 as float32."""
     known = OPERATORS[node.kind]
-    given = (x.astype(np.float32) if x is not None and x.dtype == "f2" else x for x in inputs)
-    operands = [None if tensor is None else next(given) for tensor in node.operands]
+    operands = [x.astype("f") if x is not None and x.dtype.char == "e" else x for x in inputs]
+    for position in node.omitted:
+        operands.insert(position, None)
     with np.errstate(all="ignore"):
         found = known.kernel(node, *([resources] if known.has_effects else []), *operands)
         results = found if isinstance(found, list) else [found]
@@ -180,17 +172,20 @@ def _with_shape(tensor: Tensor, shape: Shape) -> Tensor:
     return tensor
 
 
-@contextmanager
-def _reported_as(kind: type[Exception]) -> Iterator[None]:
+class _ReportedAs:
     """A case that no rule foresaw still ends in an error of ours. The fuzzer looks for these."""
-    try:
-        yield
-    except (PrepareError, InvokeError, ModelError):
-        raise
-    except MemoryError:
-        raise kind("there is not enough memory") from None
-    except Exception as error:
-        raise kind(f"{type(error).__name__}: {error}") from error
+
+    def __init__(self, kind: type[Exception]) -> None:
+        self._kind = kind
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, MemoryError):
+            raise self._kind("there is not enough memory") from None
+        if isinstance(error, Exception) and not isinstance(error, _OURS):
+            raise self._kind(f"{type(error).__name__}: {error}") from error
 
 
 def _check_operands(parameters: Sequence[inspect.Parameter], node: Node) -> None:

@@ -13,7 +13,7 @@ from depute.model import Shape, Tensor
 from depute.ops.memory import check_room
 from depute.runtime.chain import Chain
 from depute.runtime.context import Context
-from depute.runtime.host import Step, WrongGuess
+from depute.runtime.host import Step, WrongGuess, flat
 from depute.runtime.plan import Failure, Plan, cleared, new_array
 from depute.runtime.reference import Reference
 from depute.runtime.resolve import Resolver
@@ -197,7 +197,7 @@ class Executor:
 
     def _commits(self, plan: Plan) -> list[Step]:
         pairs = [
-            (_flat(plan.values[before]), _flat(plan.values[after]))
+            (flat(plan.values[before]), flat(plan.values[after]))
             for before, after in plan.graph.new_state.items()
             if not after.is_dynamic and after.size == before.size > 0
         ]
@@ -211,11 +211,6 @@ class Executor:
 
         steps = [commit] if plan.graph.new_state else []
         return [*steps, self._context.resources.commit] if plan.graph.hosted else [*steps]
-
-
-def _flat(array: np.ndarray) -> memoryview:
-    """Copying through these takes a third of the time that NumPy needs to start."""
-    return array.reshape(-1).view(np.uint8).data
 
 
 def _run_once(context: Context, index: int) -> None:

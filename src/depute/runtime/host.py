@@ -29,6 +29,11 @@ class Callee(Protocol):
     def run(self) -> None: ...
 
 
+def flat(array: np.ndarray) -> memoryview:
+    """Copying through these takes a third of the time that NumPy needs to start."""
+    return array.reshape(-1).view(np.uint8).data
+
+
 def put(values: Values, tensor: Tensor, value: np.ndarray) -> None:
     if tensor.is_dynamic:
         values[tensor] = np.array(value, order="C")
@@ -47,11 +52,11 @@ def _deliver(context: Context, node: Node, values: Values, results: Sequence[np.
 
 
 def operator(context: Context, node: Node, values: Values) -> Step:
+    run = ops.DynamicNode(node, context.resources)
+
     def step() -> None:
         try:
-            results = ops.evaluate_dynamic(
-                node, [values[t] for t in node.inputs], context.resources
-            )
+            results = run([values[tensor] for tensor in node.inputs])
         except (InvokeError, PrepareError, ModelError) as error:
             raise InvokeError(f"{node.label}: {error}") from error.__cause__
         _deliver(context, node, values, results)
@@ -81,7 +86,8 @@ def loop(context: Context, node: Node, values: Values, test: Callee, body: Calle
     dynamic = [pair for pair in zip(test.graph.inputs, carried, strict=True) if pair[0].is_dynamic]
     # When values change places, each has to be read before any is written.
     is_simple = not dynamic and not any(source in carried for _, source in moves)
-    copies = [(held[target], held[source]) for target, source in moves] if is_simple else []
+    is_simple = is_simple and not any(target.dtype.hasobject for target, _ in moves)
+    copies = [(flat(held[target]), flat(held[source])) for target, source in moves if is_simple]
     deciding = _deciding_inputs(test.graph, body.graph)
 
     def goes_on() -> bool:
@@ -96,8 +102,8 @@ def loop(context: Context, node: Node, values: Values, test: Callee, body: Calle
         passes, earlier = 0, None
         while goes_on():
             body.run()
-            for array, value in copies:
-                array[...] = value
+            for memory, content in copies:
+                memory[:] = content
             if not is_simple:
                 for target, value in [(target, held[source].copy()) for target, source in moves]:
                     put(held, target, value)

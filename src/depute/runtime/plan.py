@@ -53,8 +53,9 @@ class Plan:
                 step()
             except Exception as error:
                 raise self.blame(step, error) from error.__cause__
-        for before, after in self.graph.new_state.items():
-            self._context.resources.overwrite(self.values[before], self.values[after])
+        if self.graph.new_state:
+            for before, after in self.graph.new_state.items():
+                self._context.resources.overwrite(self.values[before], self.values[after])
 
     def blame(self, step: Step, error: Exception) -> Exception:
         owner = self._step_owners.get(id(step))

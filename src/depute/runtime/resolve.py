@@ -176,7 +176,7 @@ class Resolver:
             self._reserve(sum(tensor.nbytes for tensor in node.outputs))
             values = ops.evaluate(node, arrays)
         else:
-            values = ops.evaluate_dynamic(node, [x for x in arrays if x is not None])
+            values = ops.DynamicNode(node)([x for x in arrays if x is not None])
         return replace(node, outputs=tuple(map(_constant, node.outputs, values)))
 
     def _reserve(self, size: int) -> None:

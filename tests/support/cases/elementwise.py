@@ -196,3 +196,11 @@ def one_hot(g, op):
     indices = g.input(shape(g, 0, 3), g.pick(*INDEX), low=-2, high=8)
     axis = g.number(-1, len(indices.shape))
     g.add(op, indices, g.constant(g.number(1, 20)), g.input([]), g.random_constant([]), axis=axis)
+
+
+@case("POW", types=["FLOAT32/computed"])
+def computed_power(g, op):
+    """Negative bases meet whole exponents, and fractions, which give NaN."""
+    sizes = shape(g, 1, 3)
+    x, y = (g.feed(np.float32(g.rng.integers(-6, 7, sizes) / 2)) for _ in range(2))
+    g.add(op, x, y)

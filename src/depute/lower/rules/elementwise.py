@@ -6,11 +6,12 @@ from functools import reduce
 
 from depute.lower.builder import Builder, Unsupported, positions, require_one_grid, require_real
 from depute.lower.expression import Const, Expr, Lookup, apply, convert, load, value_type
+from depute.lower.rules.integers import rescaled, steps
 from depute.lower.rules.table import rule
-from depute.model import Node
+from depute.model import Node, Tensor
 from depute.ops.activations import CLAMPS, function_of
 from depute.ops.checks import QUANTIZED
-from depute.ops.logic import condition_shape
+from depute.ops.logic import compares_rescaled, condition_shape
 from depute.ops.quantized import is_quantized, scale_of, zero_of
 from depute.ops.tables import is_tabulated, table
 
@@ -97,7 +98,7 @@ def _function(b: Builder, node: Node) -> None:
     require_real(*node.inputs, *node.outputs)
     x, output = node.inputs[0], node.outputs[0]
     if is_tabulated(node):
-        index = convert(apply("round", load(x) / scale_of(x)), "INT32") + 2**15
+        index = steps(x) + 2**15
         value = convert(Lookup(index, table(node, function_of(node))), "FLOAT32") * scale_of(output)
     elif node.op == "GELU":
         value = _gelu(load(x), node.options["approximate"])
@@ -144,23 +145,25 @@ def _divide(b: Builder, node: Node) -> None:
 def _power(b: Builder, node: Node) -> None:
     require_real(*node.inputs)
     x, y = map(load, node.inputs)
-    bases = node.inputs[0].data
     if isinstance(y, Const) and y.value in range(-8, 9) and y.value:
         power = reduce(Expr.__mul__, [x] * abs(int(y.value)))
         b.finish(node, power if y.value > 0 else Const(1) / power)
-    elif (isinstance(y, Const) and y.value % 1 > 0) or (
-        bases is not None and node.inputs[0].type == "FLOAT32" and (bases > 0).all()
-    ):
-        b.finish(node, apply("exp", y * apply("log", x)))
-    else:
-        raise Unsupported("its base may be negative, and its exponent is not a simple constant")
+        return
+    size, half = apply("exp", y * apply("log", apply("abs", x))), y * 0.5
+    signed = apply("select", apply("equal", apply("floor", half), half), size, size * -1)
+    below_zero = apply("select", apply("equal", apply("floor", y), y), signed, math.nan)
+    power = apply("select", apply("less", x, 0), below_zero, size)
+    b.finish(node, apply("select", apply("equal", y, 0), 1, power))
 
 
 @rule(*_TRUTHS)
 def _truth(b: Builder, node: Node) -> None:
-    if is_quantized(node.inputs[0]):
-        raise Unsupported("there is no kernel that compares quantized values")
-    b.finish(node, _TRUTHS[node.op](*map(load, node.inputs)))
+    def compared(x: Tensor) -> Expr:
+        if compares_rescaled(node):
+            return rescaled(steps(x) * 256, scale_of(x))
+        return steps(x) if is_quantized(x) else load(x)
+
+    b.finish(node, _TRUTHS[node.op](*map(compared, node.inputs)))
 
 
 @rule("SELECT", "SELECT_V2")

@@ -9,10 +9,11 @@ from depute.lower import primitives as p
 from depute.lower.builder import Builder, Unsupported, constant, like, scratch
 from depute.lower.expression import RESULT, Const, Expr, Lookup, Result, apply, convert, load
 from depute.lower.fusion import fuse
+from depute.lower.rules.integers import rescaled, saturated, shifted, steps
 from depute.lower.rules.layers import dynamic_range, real_weights
 from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
-from depute.ops.quantized import BOUNDS, activation_of, fixed_point, scale_of, zero_of
+from depute.ops.quantized import BOUNDS, activation_of, scale_of, zero_of
 from depute.ops.recurrent import lstm_cell, rnn
 from depute.ops.recurrent.fixed_point import logistic_table, tanh_table
 from depute.ops.recurrent.lstm import is_basic
@@ -59,9 +60,9 @@ class _Pass:
         hidden = b.add(p.Loop(carries[0].history, layout.steps, tuple(body), carries, self._items))
         for carry, state in zip(carries, states, strict=True):
             b.add(p.Reshape(state, b.take(carry.history, (slice(-1, None),))))
-        steps = b.take(hidden, (slice(-1, 0, -1) if self._backward else slice(1, None),))
-        steps = b.transpose(steps, (1, 0, 2)) if layout.time_axis else steps
-        return b.reshape(steps, layout.shape(steps.shape[-1]))
+        each = b.take(hidden, (slice(-1, 0, -1) if self._backward else slice(1, None),))
+        each = b.transpose(each, (1, 0, 2)) if layout.time_axis else each
+        return b.reshape(each, layout.shape(each.shape[-1]))
 
     def product(self, b: Builder, x: Tensor, weights: Tensor) -> Expr:
         shape = (*x.shape[:-1], weights.shape[0])
@@ -168,25 +169,6 @@ def _float_lstm(s: _Pass, cell: lstm_cell.Cell, states: Sequence[Tensor]) -> Ten
 # The integer form, exactly as in `ops.recurrent.lstm_integer`.
 
 
-def _shifted(x: Expr, bits: int) -> Expr:
-    """x / 2 ** bits, with ties away from zero."""
-    if not bits:
-        return x
-    return apply("shift_right", x + 2 ** (bits - 1) - convert(apply("less", x, 0), x.type), bits)
-
-
-def _rescaled(x: Expr, real: float) -> Expr:
-    multiplier, shift = map(int, fixed_point(real))
-    if shift > 0 or shift < -30:
-        raise Unsupported("one of its scales is out of the usual range")
-    high = apply("shift_right", convert(x, "INT64") * multiplier + 2**30, 31)
-    return convert(_shifted(high, -shift), "INT32")
-
-
-def _saturated(x: Expr, bits: int = 16) -> Expr:
-    return x.clamp(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
-
-
 def _sums(b: Builder, x: Tensor, weights: Tensor, bias: Tensor | None) -> Expr:
     if weights.data is None or (bias and bias.data is None):
         raise Unsupported("its weights are computed at run time")
@@ -199,35 +181,35 @@ def _integer_lstm(s: _Pass, cell: lstm_cell.Cell, states: Sequence[Tensor]) -> T
         raise Unsupported("there is no integer kernel with a projection or layer normalisation")
     q, b, body, x = Parameters.of(s.node, cell), s.b, s.body, s.by_step(cell.inputs[0])
     unit = scale_of(cell.memory)
-    steps = b.map(convert(apply("round", load(cell.memory) / unit), "INT32"))
-    hidden, memory = s.carry(cell.hidden), s.carry(steps)
+    first = b.map(steps(cell.memory))
+    hidden, memory = s.carry(cell.hidden), s.carry(first)
 
     def gate(name: str, seen: Tensor) -> Expr:
         g = cell.gates[name]
-        fed = _rescaled(_sums(b, x, g.weights[0], g.bias), q.ratio(name, g.weights[0], x))
+        fed = rescaled(_sums(b, x, g.weights[0], g.bias), q.ratio(name, g.weights[0], x))
         sums, ratio = (
             _sums(body, hidden.before, g.recurrent, None),
             q.ratio(name, g.recurrent, cell.hidden),
         )
-        total = _saturated(s.each_step(_saturated(fed), cell.size) + _rescaled(sums, ratio))
+        total = saturated(s.each_step(saturated(fed), cell.size) + rescaled(sums, ratio))
         if g.peephole:
             if g.peephole.data is None:
                 raise Unsupported("its weights are computed at run time")
             product = load(seen) * load(constant(g.peephole.data.astype(np.int32)))
-            total = _saturated(total + _rescaled(product, q.ratio(name, g.peephole, cell.memory)))
+            total = saturated(total + rescaled(product, q.ratio(name, g.peephole, cell.memory)))
         table = tanh_table(3) if name == "cell" else logistic_table()
         return load(body.map(Lookup(total + 2**15, table)))
 
     forget = gate("forget", memory.before)
     admit = gate("input", memory.before) if "input" in cell.gates else forget * -1 + (2**15 - 1)
-    news = _shifted(admit * gate("cell", memory.before), 15 + q.memory_bits)
-    kept = _saturated(_shifted(forget * load(memory.before), 15) + news)
+    news = shifted(admit * gate("cell", memory.before), 15 + q.memory_bits)
+    kept = saturated(shifted(forget * load(memory.before), 15) + news)
     body.map(_clipped(kept, q.memory_limit), memory.after)
     squashed = Lookup(load(memory.after) + 2**15, tanh_table(q.memory_bits))
-    shown = _rescaled(gate("output", memory.after) * squashed, q.shown_ratio)
+    shown = rescaled(gate("output", memory.after) * squashed, q.shown_ratio)
     centred = convert(shown + (q.shown_zero - zero_of(cell.hidden)), "FLOAT32")
     body.map(centred * scale_of(cell.hidden), hidden.after)
-    last = like(steps, cell.memory.shape)
+    last = like(first, cell.memory.shape)
     output = s.close([states[0], last])
     b.map(convert(load(last), "FLOAT32") * unit, states[1])
     return output
