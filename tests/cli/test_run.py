@@ -209,3 +209,24 @@ def test_an_output_that_is_an_image(depute):
     Image.new("RGB", (7, 5), (255, 51, 0)).save("flat.png")
     depute("run", "echo.tflite", "flat.png", "--output", "out.png")
     assert Image.open("out.png").getcolors() == [(600, (255, 51, 0))]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("wake_word_streaming_int8", (1, 3, 40)), ("mnist_lstm_int8", (1, 28, 28))]
+)
+def test_each_file_starts_from_the_same_state(depute, name, shape):
+    np.save("x.npy", np.random.default_rng(0).integers(-128, 128, shape, np.int8))
+    runs = depute.json("run", published(f"{name}.tflite"), *["x.npy"] * 30)["runs"]
+    assert all(run["outputs"] == runs[0]["outputs"] for run in runs)
+
+
+def test_a_shape_that_the_model_cannot_take_spoils_only_its_own_run(depute, capsys):
+    g = Graph()
+    g.add("RESHAPE", g.input([2], shape_signature=(-1,)), g.constant([1, 2]))
+    Path("pair.tflite").write_bytes(g.content())
+    np.save("three.npy", np.zeros(3))
+    np.save("two.npy", np.zeros(2))
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "pair.tflite", "three.npy", "two.npy", "--json"])
+    report = json.loads(capsys.readouterr().out)
+    assert [report[part][0]["file"] for part in ("runs", "failures")] == ["two.npy", "three.npy"]

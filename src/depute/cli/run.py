@@ -47,11 +47,8 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a model on files or folders, and show what it finds."""
-    settings, paths = (
-        Settings(_numbers("--mean", mean), _numbers("--std", std), sample_rate),
-        inputs or [],
-    )
-    runs, failures = list[Run](), list[Failure]()
+    settings = Settings(_numbers("--mean", mean), _numbers("--std", std), sample_rate)
+    paths, runs, failures = inputs or [], list[Run](), list[Failure]()
     # A folder may be large, so each of its results is a line, printed as it comes.
     streams = any(path.is_dir() for path in paths)
     with blaming(model), Interpreter(model, delegates=delegate) as interpreter:

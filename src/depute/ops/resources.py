@@ -27,6 +27,14 @@ class Resources:
             self.overwritten[id(array)] = array, array.copy()
         array[...] = value
 
+    def assign(self, key: Hashable, value: np.ndarray) -> None:
+        """In place if it can be, since plans hold the array."""
+        old = self.entries.get(key)
+        if isinstance(old, np.ndarray) and (old.shape, old.dtype) == (value.shape, value.dtype):
+            self.overwrite(old, value)
+        else:
+            self.put(key, np.array(value, order="C"))
+
     def commit(self) -> None:
         self.replaced.clear()
         self.overwritten.clear()

@@ -51,11 +51,7 @@ def _assign_shape(node: Node, handle: Tensor, value: Tensor) -> list[Shape]:
 
 @operator("ASSIGN_VARIABLE", shape=_assign_shape, has_effects=True)
 def assign(node: Node, resources: Resources, handle: np.ndarray, value: np.ndarray) -> list:
-    old, dtype = resources.entries.get(handle.item()), node.inputs[1].dtype
-    if isinstance(old, np.ndarray) and (old.shape, old.dtype) == (value.shape, dtype):
-        resources.overwrite(old, value)
-    else:
-        resources.put(handle.item(), np.array(value, dtype, order="C"))
+    resources.assign(handle.item(), value.astype(node.inputs[1].dtype, copy=False))
     return []
 
 

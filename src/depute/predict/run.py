@@ -2,14 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from depute.errors import InputError, InvokeError, ModelError
+from depute.errors import InputError, InvokeError, ModelError, PrepareError
 from depute.interpreter import Interpreter
 from depute.media.labels import MAX_LABELS_BYTES, Labels, parse_labels
 from depute.media.source import read_file
@@ -60,6 +60,7 @@ class Predictor:
         # What holds for all runs, such as a doubt about the labels.
         self.notes: dict[str, None] = {}
         self._interpreter, self._settings, self._top = interpreter, settings, top
+        self._first_state: dict[Hashable, np.ndarray] | None = None
         self._metadata = self._read_metadata()
         self._labels = self._read_labels(labels_file)
 
@@ -102,11 +103,26 @@ class Predictor:
             interpreter.resize_tensor_input(tensor.index, values[-1].shape)
             inputs.append(Input(tensor.name, str(path), fitter.notes))
             size = size or fitter.image_size
-        interpreter.allocate_tensors()
-        interpreter.reset_all_variables()
+        try:
+            interpreter.allocate_tensors()
+        except PrepareError as error:
+            if all(value.shape == t.shape for t, value in zip(tensors, values, strict=True)):
+                raise
+            raise InputError(f"{feed[0][0]}: the model cannot take its shape: {error}") from None
+        self._reset_state()
         for tensor, value in zip(tensors, values, strict=True):
             interpreter.set_tensor(tensor.index, value)
         return inputs, size
+
+    def _reset_state(self) -> None:
+        """So that no file's result depends on the files before it."""
+        resources = self._interpreter._context.resources
+        if self._first_state is None:
+            arrays = ((k, v) for k, v in resources.entries.items() if isinstance(v, np.ndarray))
+            self._first_state = {key: value.copy() for key, value in arrays}
+        for key, value in self._first_state.items():
+            resources.assign(key, value)
+        resources.commit()
 
     def _read_metadata(self) -> Metadata:
         try:
