@@ -25,15 +25,20 @@ TAKEN = [
 ]
 TILED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
 
-# (delegate, its environment, where its cases start). Each target meets other cases.
+# These change only what is done with bytes, so they skip the cases that have none.
+BYTE_EXTENSIONS = ("avx-vnni", "avx512-vnni", "avx512-vbmi")
+
+# (delegate, its environment, where its random cases start, operator, type)
 TARGETS = [
-    pytest.param("simd", {"DEPUTE_ISA": i.name}, 100 * isa.ALL.index(i), id=f"simd-{i.name}")
-    for i in isa.available()
+    pytest.param("simd", {"DEPUTE_ISA": i.name}, 100 * n, op, type, id=f"simd-{i.name}-{op}-{type}")
+    for n, i in enumerate(isa.ALL)
+    if i in isa.available()
+    for op, type in TAKEN
+    if i.name not in BYTE_EXTENSIONS or "INT8" in type or op in TILED
 ]
 
 
-@pytest.mark.parametrize(("op", "type"), TAKEN)
-@pytest.mark.parametrize(("delegate", "environment", "first"), TARGETS)
+@pytest.mark.parametrize(("delegate", "environment", "first", "op", "type"), TARGETS)
 def test_operator(delegate, environment, first, op, type, monkeypatch, request):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
