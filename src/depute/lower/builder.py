@@ -61,13 +61,19 @@ def constant(values: np.ndarray, quantization: Quantization | None = None) -> Te
 _derived = WeakKeyDictionary[Tensor, dict[Hashable, Tensor]]()
 
 
-def derived(weights: Tensor, form: Hashable, make: Callable[[np.ndarray], Tensor]) -> Tensor:
-    """Weights in another form. They are made once, so that a back end packs them once."""
+def constant_values(weights: Tensor) -> np.ndarray:
+    """The values of weights that a rule needs ahead of time."""
     if weights.data is None:
         raise Unsupported("its weights are computed at run time")
+    return weights.data
+
+
+def derived(weights: Tensor, form: Hashable, make: Callable[[np.ndarray], Tensor]) -> Tensor:
+    """Weights in another form. They are made once, so that a back end packs them once."""
+    values = constant_values(weights)
     forms = _derived.setdefault(weights, {})
     if form not in forms:
-        forms[form] = make(weights.data)
+        forms[form] = make(values)
     return forms[form]
 
 

@@ -43,8 +43,8 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "equal": np.equal,
     "select": np.where,
 }
-# On integers, "div" rounds toward 0 and has a positive constant as its divisor.
-INTEGER_FUNCTIONS = ("and", "or", "xor", "shift_right")
+# Integers also have "and", "or", "xor" and "shift_right". On them, "div" rounds toward 0 and has
+# a positive constant as its divisor.
 COMPARISONS = ("less", "less_equal", "equal")
 
 _INTEGER_TYPES = {"INT32": "INT32", "INT64": "INT64", "BOOL": "INT32"}

@@ -12,7 +12,7 @@ from depute.media.image import pixels
 from depute.model import Shape, Tensor
 from depute.model.metadata import TensorMetadata
 from depute.ops.checks import describe
-from depute.ops.quantized import is_quantized, quantize, scale_of, zero_of
+from depute.ops.quantized import is_quantized, limits_of, quantize, scale_of, zero_of
 
 _CHANNELS = (1, 3, 4)
 
@@ -59,7 +59,7 @@ class Fitter:
             )
             return quantize(tensor, real)
         if tensor.dtype.kind in "iu":
-            real = np.rint(real).clip(np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max)
+            real = np.rint(real).clip(*limits_of(tensor.dtype))
         return real.astype(tensor.dtype)
 
     def _array(self, array: np.ndarray) -> np.ndarray:

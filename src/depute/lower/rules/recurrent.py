@@ -6,14 +6,14 @@ from functools import reduce
 import numpy as np
 
 from depute.lower import primitives as p
-from depute.lower.builder import Builder, Unsupported, constant, like, scratch
+from depute.lower.builder import Builder, Unsupported, constant, constant_values, like, scratch
 from depute.lower.expression import RESULT, Const, Expr, Lookup, Result, apply, convert, load
 from depute.lower.fusion import fuse
 from depute.lower.rules.integers import rescaled, saturated, shifted, steps
 from depute.lower.rules.layers import dynamic_range, real_weights
 from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
-from depute.ops.quantized import BOUNDS, activation_of, scale_of, zero_of
+from depute.ops.quantized import BOUNDS, activation_of, same_grid, scale_of, zero_of
 from depute.ops.recurrent import lstm_cell, rnn
 from depute.ops.recurrent.fixed_point import logistic_table, tanh_table
 from depute.ops.recurrent.lstm import is_basic
@@ -79,9 +79,7 @@ class _Pass:
 
 
 def _vector(tensor: Tensor) -> Expr:
-    if tensor.data is None:
-        raise Unsupported("its weights are computed at run time")
-    return load(constant(tensor.data.ravel()))
+    return load(constant(constant_values(tensor).ravel()))
 
 
 def _deliver(b: Builder, node: Node, directions: Sequence[Tensor]) -> None:
@@ -94,7 +92,7 @@ def _deliver(b: Builder, node: Node, directions: Sequence[Tensor]) -> None:
         b.add(p.Copy(node.outputs[0], tuple(pieces)))
         return
     for x, output in zip(directions, node.outputs, strict=False):
-        if (scale_of(x), zero_of(x)) != (scale_of(output), zero_of(output)):
+        if not same_grid(x, output):
             raise Unsupported("its output and its state differ in scale or zero point")
         b.add(p.Reshape(output, x))
 
@@ -193,9 +191,7 @@ def _integer_lstm(s: _Pass, cell: lstm_cell.Cell, states: Sequence[Tensor]) -> T
         )
         total = saturated(s.each_step(saturated(fed), cell.size) + rescaled(sums, ratio))
         if g.peephole:
-            if g.peephole.data is None:
-                raise Unsupported("its weights are computed at run time")
-            product = load(seen) * load(constant(g.peephole.data.astype(np.int32)))
+            product = load(seen) * load(constant(constant_values(g.peephole).astype(np.int32)))
             total = saturated(total + rescaled(product, q.ratio(name, g.peephole, cell.memory)))
         table = tanh_table(3) if name == "cell" else logistic_table()
         return load(body.map(Lookup(total + 2**15, table)))
