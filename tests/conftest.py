@@ -4,6 +4,8 @@ import pytest
 
 # Tests run in several processes, and their matrices are small.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Those of the cache give it a folder. The others should compile, and leave nothing behind.
+os.environ["DEPUTE_CACHE"] = "off"
 
 
 def pytest_addoption(parser):

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import math
 import os
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         path.write_bytes(content)  # a pipe or a device must not be replaced
         return
     path = path.resolve()
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:
             file.write(content)

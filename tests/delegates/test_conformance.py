@@ -31,8 +31,7 @@ BYTE_EXTENSIONS = ("avx-vnni", "avx512-vnni", "avx512-vbmi")
 # (delegate, its environment, where its random cases start, operator, type)
 TARGETS = [
     pytest.param("simd", {"DEPUTE_ISA": i.name}, 100 * n, op, type, id=f"simd-{i.name}-{op}-{type}")
-    for n, i in enumerate(isa.ALL)
-    if i in isa.available()
+    for n, i in enumerate(isa.available())
     for op, type in TAKEN
     if i.name not in BYTE_EXTENSIONS or "INT8" in type or op in TILED
 ]

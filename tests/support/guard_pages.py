@@ -33,4 +33,5 @@ def install(monkeypatch, side):
         return memory
 
     monkeypatch.setattr(arena, "aligned", lambda size: guarded(size, side))
+    monkeypatch.setattr(arena, "in_a_row", lambda sizes: [guarded(size, side) for size in sizes])
     monkeypatch.setattr(arena, "allocate", lambda blocks: [scratch(block) for block in blocks])

@@ -46,6 +46,7 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
 # Integers also have "and", "or", "xor" and "shift_right". On them, "div" rounds toward 0 and has
 # a positive constant as its divisor.
 COMPARISONS = ("less", "less_equal", "equal")
+_SERIES = ("exp", "log", "tanh", "logistic", "sin", "cos")
 
 _INTEGER_TYPES = {"INT32": "INT32", "INT64": "INT64", "BOOL": "INT32"}
 
@@ -186,6 +187,10 @@ def walk(root: Expr, stop: Collection[Expr] = ()) -> list[Expr]:
 
 def loaded(root: Expr) -> list[Tensor]:
     return [node.tensor for node in walk(root) if isinstance(node, Load)]
+
+
+def is_costly(root: Expr) -> bool:
+    return any(isinstance(node, Apply) and node.function in _SERIES for node in walk(root))
 
 
 def substitute(root: Expr, old: Expr, new: Expr) -> Expr:

@@ -1,10 +1,11 @@
 """Removes tensors that only pass from one primitive to the next."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from depute.lower.expression import Load, substitute, walk
+from depute.lower.expression import Load, is_costly, substitute, walk
 from depute.lower.primitives import Computed, Conv, Copy, Depthwise, Layer, Map, Primitive
 from depute.model import Tensor
 
@@ -23,6 +24,12 @@ def fuse(primitives: Sequence[Primitive], kept: Collection[Tensor]) -> list[Prim
     for output in list(graph.producers):
         graph.absorb(output, Layer)
     return list(graph.producers.values())
+
+
+def _is_better_alone(layer: Map) -> bool:
+    """A layer's vectors lie along the channels. With few, most of a costly function is wasted."""
+    *pixels, channels = layer.output.shape or (1,)
+    return channels < 4 and math.prod(pixels) >= 64 and is_costly(layer.epilogue)
 
 
 class _Graph:
@@ -50,7 +57,7 @@ class _Graph:
     def absorb(self, output: Tensor, kind: type[Computed]) -> bool:
         """Merges a map with the latest of its producers of that kind."""
         consumer = self.producers[output]
-        if not isinstance(consumer, Map):
+        if not isinstance(consumer, Map) or (kind is Layer and _is_better_alone(consumer)):
             return False
         for tensor in sorted(consumer.reads(), key=lambda t: -self.positions.get(t, -1)):
             producer = self._private_producer(tensor)

@@ -5,7 +5,7 @@ import mmap
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -39,7 +39,7 @@ def load(path: str | bytes | os.PathLike) -> Model:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode) and status.st_size:
-                content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                content = memoryview(_MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ))
             else:  # a pipe cannot be mapped, and may be endless unless it starts like a model
                 head = file.read(256)
                 content = memoryview(head + file.read() if _starts_well(head) else head)
@@ -54,6 +54,23 @@ def parse(content: bytes | memoryview, name: str = "model_content") -> Model:
         if reason := why_not_a_model(content):
             raise ModelError(reason)
         return _Reader(Source(content)).model()
+
+
+def let_go(constant: np.ndarray) -> None:
+    """Gives back the pages of a mapped file that it lies in. They return if they are read again."""
+    owner: object = constant
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    is_large = constant.nbytes >= 4 * mmap.PAGESIZE and constant.flags.c_contiguous
+    if is_large and isinstance(owner, _MappedFile) and hasattr(mmap, "MADV_DONTNEED"):
+        start = constant.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+        before = start % mmap.PAGESIZE
+        with suppress(OSError):  # the pages may be locked
+            owner.madvise(mmap.MADV_DONTNEED, start - before, before + constant.nbytes)
+
+
+class _MappedFile(mmap.mmap):
+    """Its pages can be dropped, which is not true of every mapping."""
 
 
 def _starts_well(head: bytes) -> bool:

@@ -30,9 +30,13 @@ class Window:
         before = max((outputs - 1) * stride + span - size, 0) // 2
         return cls(taps, stride, dilation, before, outputs)
 
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
     def after(self, size: int) -> int:
         """How far past the end of an input the last window reaches."""
-        reach = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        reach = (self.outputs - 1) * self.stride + self.span
         return max(reach - self.before - size, 0)
 
     def overlaps(self, size: int) -> Iterator[tuple[int, slice, slice]]:

@@ -1,6 +1,7 @@
 """Memory: blocks that are never alive together share an address."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,13 @@ def allocate(blocks: Sequence[Block]) -> list[np.ndarray]:
     spans = [(start, start + block.size) for start, block in zip(plan(blocks), blocks, strict=True)]
     memory = aligned(max((end for _, end in spans), default=0))
     return [memory[start:end] for start, end in spans]
+
+
+def in_a_row(sizes: Sequence[int]) -> list[np.ndarray]:
+    """Blocks that are all alive together."""
+    starts = list(accumulate((size + -size % ALIGNMENT for size in sizes), initial=0))
+    memory = aligned(starts[-1])
+    return [memory[start : start + size] for start, size in zip(starts, sizes, strict=False)]
 
 
 def plan(blocks: Sequence[Block]) -> list[int]:

@@ -1,6 +1,7 @@
 """The default delegate: native kernels, generated for each layer's shape and this CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,30 +10,42 @@ from depute.runtime.delegate import Delegate, Partition
 
 
 class Simd(Delegate):
-    """Native kernels, generated for each layer and for this CPU."""
+    """Native kernels, generated for each layer and for this CPU.
+
+    With `flush_to_zero`, subnormal floats count as zero, which spares some CPUs a slow path.
+    Either way, the caller's floating-point state is as it was after each run.
+    """
 
     name = "simd"
 
-    def __init__(self) -> None:
+    def __init__(self, flush_to_zero: bool = False) -> None:
         try:
-            from depute.delegates.simd.compiler import Compiler
+            from depute.delegates.simd.launch.target import Target
         except ModuleNotFoundError as error:
             if error.name is None or not error.name.startswith("llvmlite"):
                 raise
             raise ModuleNotFoundError("llvmlite is missing: pip install llvmlite") from None
-        self._compiler = Compiler()
+        if not isinstance(flush_to_zero, bool | np.bool_):
+            raise TypeError(f"flush_to_zero is True or False, not {flush_to_zero!r}")
+        self._flush_to_zero, self._target = bool(flush_to_zero), Target()
+        self._refusals = WeakKeyDictionary[Node, str | None]()
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(self), ()  # it is made anew for the CPU that it arrives on
+    def __reduce__(self) -> tuple[type, tuple[()], dict[str, bool]]:
+        """It is made anew for the CPU that it arrives on."""
+        return type(self), (), {"_flush_to_zero": self._flush_to_zero}
 
     @property
     def device(self) -> str:
-        return self._compiler.device
+        return self._target.device
 
     def refusal(self, node: Node) -> str | None:
-        return self._compiler.refusal(node)
+        return self._refusals[node] if node in self._refusals else self._target.refusals([node])[0]
+
+    def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
+        self._refusals.update(zip(nodes, self._target.refusals(nodes), strict=True))
+        return super().refusals(nodes)  # a subclass may refuse more
 
     def prepare(
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
     ) -> Callable[[], None]:
-        return self._compiler.compile(partition, inputs, outputs)
+        return self._target.prepare(partition, [*inputs, *outputs], self._flush_to_zero)

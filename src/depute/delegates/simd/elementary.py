@@ -25,13 +25,22 @@ def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     return total
 
 
-def _exp_parts(x: Vec, bias: int = 0) -> tuple[Vec, Vec]:
-    """(2 ** (n + bias), q) such that exp(x) = 2 ** n * (1 + q). The power must be normal."""
+def _reduced(x: Vec, sign: int = 1, bias: int = 0) -> tuple[Vec, Vec]:
+    """(2 ** (n + bias), r) such that exp(sign * x) = 2 ** n * exp(sign * r).
+
+    The power must be normal, or else 2 ** 128, which gives infinity.
+    """
     rounder = ROUNDER + 127 + bias
-    shifted = x.fma(1 / math.log(2), rounder)
+    shifted = x.fma(sign / math.log(2), rounder)
     n = shifted - rounder
-    r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
-    return (shifted.bitcast("i32") << 23).bitcast("float"), r * _polynomial(r, _EXP)
+    r = n.fma(-sign * _LN2_LOW, n.fma(-sign * _LN2_HIGH, x))
+    return (shifted.bitcast("i32") << 23).bitcast("float"), r
+
+
+def _exp_parts(x: Vec, bias: int = 0) -> tuple[Vec, Vec]:
+    """(2 ** (n + bias), q) such that exp(x) = 2 ** n * (1 + q)."""
+    power, r = _reduced(x, bias=bias)
+    return power, r * _polynomial(r, _EXP)
 
 
 def exp(x: Vec) -> Vec:
@@ -40,10 +49,10 @@ def exp(x: Vec) -> Vec:
     return (x < -86).select(x.like(0), half_power.fma(q, half_power) * 2)
 
 
-def logistic(x: Vec) -> Vec:
-    # Past the clamp the quotient would be subnormal, which is slow.
-    power, q = _exp_parts((x * -1).max(-80).min(80))
-    return (x < -80).select(x.like(0), x.like(1) / power.fma(q, power + 1))
+def logistic_divisor(x: Vec) -> Vec:
+    """1 + exp(-x)"""
+    power, r = _reduced(x.max(-88.8).min(80), sign=-1)
+    return power.fma(_polynomial(r, [c * (-1) ** i for i, c in enumerate((1, *_EXP))]), 1)
 
 
 def tanh(x: Vec) -> Vec:

@@ -1,6 +1,7 @@
 """The end of every kernel: evaluate the fused expression on a tile, and store it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from depute.delegates.simd import real
 from depute.delegates.simd.ir import Vec, element_of
+from depute.delegates.simd.isa.portable import Grid
 from depute.delegates.simd.kernel import Kernel, Place
 from depute.delegates.simd.real import Real
 from depute.delegates.simd.view import View, collapse
@@ -35,12 +37,14 @@ class Epilogue:
     root: Expr
     # A view in the output's shape for each tensor that the expression loads.
     operands: Mapping[Tensor, View]
+    # Whether the results for each register of the output come in the order of `Isa.weave`.
+    is_woven: bool = False
 
     def each_view(self, change: Callable[[View], View]) -> "Epilogue":
         return self._with([change(view) for view in self._views()])
 
-    def collapsed(self, stop: int | None = None) -> "Epilogue":
-        return self._with(collapse(self._views(), 0, stop))
+    def collapsed(self, start: int = 0, stop: int | None = None) -> "Epilogue":
+        return self._with(collapse(self._views(), start, stop))
 
     def write(self, k: Kernel, places: Sequence[Place], results: Sequence[Real] = ()) -> None:
         """`results` holds the kernel's own value at each place, if it has one."""
@@ -49,7 +53,8 @@ class Epilogue:
         for first in range(0, len(places), 4):
             group = list(zip(places, known, strict=True))[first : first + 4]
             if not self.output.is_quantized:
-                values = [self._evaluate(k, self.root, *member) for member in group]
+                with k.side_by_side() if expression.is_costly(self.root) else nullcontext():
+                    values = [self._evaluate(k, self.root, *member) for member in group]
                 for (place, _), value in zip(group, values, strict=True):
                     vector = value.in_units(k, 1, place.coordinates[-1])
                     k.write(self.output, [place], vector.to_integer(element_of(dtype)))
@@ -60,6 +65,18 @@ class Epilogue:
                 part = [place for place, _ in group[i : i + together]]
                 lanes = range(i * k.lanes, (i + len(part)) * k.lanes)
                 k.write(self.output, part, stored.shuffle(lanes))
+
+    def prefetch(self, k: Kernel, places: Sequence[Place]) -> None:
+        """For places that the CPU would not guess."""
+        for view in (view for view in self._views() if all(view.strides)):
+            for place in places[:: max(64 // (k.lanes * view.dtype.itemsize), 1)]:
+                k.prefetch(k.locate(view, place.coordinates))
+
+    def can_be_woven(self, dtype: np.dtype) -> bool:
+        """Whether it would pack the results of weaving this type back into their order."""
+        if self.operands or not self.output.is_quantized:
+            return False
+        return dtype.itemsize == (1 if self._table else self.output.dtype.itemsize)
 
     def _views(self) -> list[View]:
         return [self.output, *self.operands.values()]
@@ -110,7 +127,8 @@ class Epilogue:
             fits_int32 = value.bound * float(np.abs(value.ratio(grid.scale)).max()) < 2**31
             steps.append(vector if fits_int32 else vector.min(2**15))
         shift = zero - grid.zero_point
-        return k.isa.narrow(k, steps, dtype, zero, grid.low + shift, grid.high + shift)
+        moved = Grid(dtype, zero, grid.low + shift, grid.high + shift)
+        return k.isa.narrow(k, steps, moved, self.is_woven)
 
     def _quantized(self, k: Kernel, group: Sequence[tuple[Place, dict[Expr, Real]]]) -> Vec:
         assert isinstance(self.root, Quantize)
@@ -143,12 +161,12 @@ class Epilogue:
             else:
                 source = node
             functions = [n.function for n in above if isinstance(n, Apply)]
-            is_costly = len(functions) > 1 or {*functions} - {*_CHEAP}
+            is_slow = len(functions) > 1 or {*functions} - {*_CHEAP}
             is_real = all(n.type == "FLOAT32" for n in above)
             if (
                 isinstance(source, Quantize)
                 and source.high - source.low < 256
-                and is_costly
+                and is_slow
                 and is_real
             ):
                 values = (np.arange(256) + source.low - source.zero_point) * source.scale

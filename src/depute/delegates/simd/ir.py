@@ -3,6 +3,7 @@
 Code is emitted in SSA form and goes to the code generator as it is, with no IR passes.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
+# These mostly end up as part of another instruction.
+_FREE = ("getelementptr", "bitcast", "phi", "shufflevector", "select")
 
 
 def element_of(dtype: np.dtype) -> str:
@@ -43,15 +46,17 @@ class Index:
     def __rsub__(self, other: int) -> "Int":
         return self * -1 + other
 
-    def __divmod__(self, divisor: int) -> tuple["Index", "Index"]:
+    def __divmod__(self, divisor: int) -> tuple["Index", "Int"]:
         """For an index that is not negative."""
+        if divisor == 1:
+            return self, 0
         quotient = self._apply("udiv", str(self), divisor)
         return quotient, self._apply("sub", str(self), str(quotient * divisor))
 
     __radd__ = __add__
 
     def _apply(self, operation: str, a: str, b: str | int) -> "Index":
-        return Index(self.function, self.function.pure(f"{operation} i64 {a}, {b}"))
+        return Index(self.function, self.function.hoisted(f"{operation} i64 {a}, {b}", a, b))
 
 
 Int = Index | int
@@ -167,6 +172,10 @@ class Vec:
         mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
         return self._new(f"shufflevector {self}, {self.like(other)}, {mask}", lanes=len(order))
 
+    def fenced(self) -> "Vec":
+        """LLVM would regroup a chain of integer sums across this, and run out of registers."""
+        return self.bitcast("float").call("arithmetic.fence").bitcast(self.element)
+
     def resized(self, lanes: int, filler: "Vec | float" = 0) -> "Vec":
         return self.shuffle((min(lane, self.lanes) for lane in range(lanes)), filler)
 
@@ -187,21 +196,31 @@ def concatenate(vectors: Sequence[Vec]) -> Vec:
 
 
 class Function:
-    """The body of `void f(ptr %arguments)`.
+    """The body of a function with these `PARAMETERS`.
 
     Its only branches close loops that run at least once, so whatever was emitted earlier is
     available later, and an instruction without side effects is emitted only once.
     """
 
+    PARAMETERS = "ptr %arguments, i64 %first, i64 %last, i64 %thread"
+
     def __init__(self) -> None:
         self.declarations: dict[str, None] = {}
+        # About how many instructions it takes to run.
+        self.work = 0
+        self._repeats = 1
         self._entry = ["entry:"]
         self._lines: list[str] = []
+        # The line that enters each open loop, and the line that defines each value.
+        self._open_loops: list[int] = []
+        self._positions: dict[str, int] = {}
+        self._ahead: dict[int, list[str]] = {}
         self._block = "entry"
         self._known: dict[str, str] = {}
 
     def text(self) -> str:
-        return "\n".join([*self._entry, *self._lines, "ret void"])
+        lines = ("\n".join([*self._ahead.get(i, ()), line]) for i, line in enumerate(self._lines))
+        return "\n".join([*self._entry, *lines, "ret void"])
 
     def argument(self) -> str:
         """The next pointer of the table."""
@@ -212,16 +231,42 @@ class Function:
 
     def statement(self, text: str) -> None:
         self._lines.append(text)
+        self.work += self._repeats
 
     def value(self, text: str) -> str:
-        name = f"%v{len(self._lines)}"
+        name = f"%v{len(self._positions)}"
+        self._positions[name] = len(self._lines)
         self._lines.append(f"{name} = {text}")
+        self.work += 0 if text.startswith(_FREE) else self._repeats
         return name
 
     def pure(self, text: str) -> str:
         if text not in self._known:
             self._known[text] = self.value(text)
         return self._known[text]
+
+    def hoisted(self, text: str, *operands: str | int) -> str:
+        """Index arithmetic, placed ahead of every loop that does not change its operands."""
+        latest = max(self._positions.get(str(operand), -1) for operand in operands)
+        entry = next((line for line in self._open_loops if line >= latest), None)
+        if entry is not None and text not in self._known:
+            name = self._known[text] = f"%v{len(self._positions)}"
+            self._positions[name] = entry
+            self._ahead.setdefault(entry, []).append(f"{name} = {text}")
+        return self.pure(text)
+
+    @contextmanager
+    def side_by_side(self) -> Iterator[None]:
+        """Sorts the values that the body emits by depth, so that a CPU overlaps long chains."""
+        start, depths = len(self._lines), dict[str, int]()
+        yield
+
+        def depth(line: str) -> int:
+            name, *operands = re.findall(r"%v\d+", line)
+            depths[name] = 1 + max((depths.get(operand, 0) for operand in operands), default=0)
+            return depths[name]
+
+        self._lines[start:] = sorted(self._lines[start:], key=depth)
 
     def literal(self, value: float, element: str, lanes: int) -> Vec:
         if element in ("float", "double"):  # LLVM spells a float as the bits of the equal double
@@ -237,16 +282,15 @@ class Function:
         return Vec(self, self.pure(f"call {head}({', '.join(map(str, operands))})"), element, lanes)
 
     def least(self, a: Int, b: Int) -> Int:
-        if isinstance(a, int) and isinstance(b, int):
-            return min(a, b)
-        smaller = self.pure(f"icmp slt i64 {a}, {b}")
-        return Index(self, self.pure(f"select i1 {smaller}, i64 {a}, i64 {b}"))
+        return min(a, b) if isinstance(a, int) and isinstance(b, int) else self._pick("slt", a, b)
 
     def greatest(self, a: Int, b: Int) -> Int:
-        if isinstance(a, int) and isinstance(b, int):
-            return max(a, b)
-        larger = self.pure(f"icmp sgt i64 {a}, {b}")
-        return Index(self, self.pure(f"select i1 {larger}, i64 {a}, i64 {b}"))
+        return max(a, b) if isinstance(a, int) and isinstance(b, int) else self._pick("sgt", a, b)
+
+    def _pick(self, comparison: str, a: Int, b: Int) -> Index:
+        x, y = str(a), str(b)
+        holds = self.hoisted(f"icmp {comparison} i64 {x}, {y}", x, y)
+        return Index(self, self.hoisted(f"select i1 {holds}, i64 {x}, i64 {y}", holds))
 
     def broadcast(self, index: Int, lanes: int) -> Vec:
         narrow = self.pure(f"trunc i64 {index} to i32")
@@ -259,11 +303,16 @@ class Function:
     def address(self, pointer: str, offset: Int) -> str:
         if isinstance(offset, Index):
             pointer, offset = self._advance(pointer, offset.base), offset.offset
-        return self._advance(pointer, offset) if offset else pointer
+        return self.pure(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
 
     def load(self, address: str, element: str, lanes: int) -> Vec:
         """Of memory that this function does not write."""
         name = self.pure(f"load <{lanes} x {element}>, ptr {address}, align 1")
+        return Vec(self, name, element, lanes)
+
+    def reload(self, address: str, element: str, lanes: int) -> Vec:
+        """Anew: the memory has changed, or else the value is not worth a register."""
+        name = self.value(f"load volatile <{lanes} x {element}>, ptr {address}, align 1")
         return Vec(self, name, element, lanes)
 
     def load_index(self, address: str, element: str = "i64") -> Index:
@@ -279,12 +328,12 @@ class Function:
         self.statement(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 2, i32 1)")
 
     def _advance(self, pointer: str, offset: str | int) -> str:
-        return self.pure(f"getelementptr i8, ptr {pointer}, i64 {offset}")
+        return self.hoisted(f"getelementptr i8, ptr {pointer}, i64 {offset}", pointer, offset)
 
     # Loops
 
     @contextmanager
-    def loop(self, count: Int, carry: list[Vec] | None = None) -> Iterator[Int]:
+    def loop(self, count: Int, carry: list[Vec] | None = None, usually: int = 2) -> Iterator[Int]:
         """`count` must be at least 1. The body reads and replaces the items of `carry`."""
         if isinstance(count, int) and count <= 1:
             assert count == 1
@@ -292,13 +341,19 @@ class Function:
             return
         carry = [] if carry is None else carry
         limit, before, label = str(count), self._block, f"loop{len(self._lines)}"
+        self._open_loops.append(len(self._lines))
         self._lines += [f"br label %{label}", f"{label}:"]
         self._block, first_phi = label, len(self._lines)
         index = Index(self, self.value(f"phi i64 [0, %{before}]"))
         for i, v in enumerate(carry):
             name = self.value(f"phi {v.type} [{v.name}, %{before}]")
             carry[i] = Vec(self, name, v.element, v.lanes)
-        yield index
+        outer = self._repeats
+        self._repeats *= count if isinstance(count, int) else usually
+        # Frozen, or LLVM would spend most of its time rewriting addresses, and gain nothing.
+        yield Index(self, self.value(f"freeze i64 {index}"))
+        self._repeats = outer
+        self._open_loops.pop()
         following = self.value(f"add nuw nsw i64 {index}, 1")
         for i, name in enumerate([following, *(v.name for v in carry)]):
             self._lines[first_phi + i] += f", [{name}, %{self._block}]"
@@ -310,3 +365,18 @@ class Function:
     def loops(self, counts: Sequence[Int], carry: list[Vec] | None = None) -> Iterator[list[Int]]:
         with ExitStack() as nest:
             yield [nest.enter_context(self.loop(count, carry)) for count in counts]
+
+
+def unravel(shape: Sequence[int], index: Int) -> tuple[Int, ...]:
+    inner: list[Int] = []
+    for size in reversed(shape[1:]):
+        index, coordinate = divmod(index, size)
+        inner.append(coordinate)
+    return (index, *reversed(inner))
+
+
+def ravel(shape: Sequence[int], coordinates: Sequence[Int]) -> Int:
+    index: Int = 0
+    for coordinate, size in zip(coordinates, shape, strict=True):
+        index = index * size + coordinate
+    return index

@@ -1,15 +1,19 @@
 """A function that works on views, with the buffers and constants that one call passes to it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from depute.delegates.simd.ir import Function, Index, Int, Vec, concatenate, element_of
+from depute.delegates.simd.ir import Function, Index, Int, Vec, concatenate, element_of, unravel
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.view import Buffer, View
 from depute.runtime.arena import ALIGNMENT
+
+# Enough for a pool of threads to divide evenly.
+_ENOUGH_UNITS = 48
 
 
 class Place(NamedTuple):
@@ -43,17 +47,27 @@ class Kernel(Function):
         self.constants = bytearray()
         # The pointers that follow the one to `constants`.
         self.pointers: dict[tuple[Buffer, int], str] = {}
+        # A call does a range of these.
+        self.units = 1
+        self._tables: dict[int, Buffer] = {}
         self._constants_pointer = self.argument()
         self._offsets: dict[bytes, int] = {}
 
     def pointer(self, buffer: Buffer, offset: int = 0) -> str:
         if (buffer, offset) not in self.pointers:
             self.pointers[buffer, offset] = self.argument()
-        return self.pointers[buffer, offset]
+        return self.address(
+            self.pointers[buffer, offset], Index(self, "%thread") * buffer.thread_stride
+        )
 
     def locate(self, view: View, coordinates: Sequence[Int]) -> str:
-        start = self.pointer(view.buffer, view.start * view.dtype.itemsize)
-        return self.address(start, view.offset(coordinates))
+        """Axis by axis, so that the outer ones are added outside the inner loops."""
+        pointer, constant = self.pointer(view.buffer, view.start * view.dtype.itemsize), 0
+        for offset in view.offsets(coordinates):
+            if isinstance(offset, Index):
+                pointer, offset = self.address(pointer, offset - offset.offset), offset.offset
+            constant += offset
+        return self.address(pointer, constant)
 
     # Constants
 
@@ -89,7 +103,7 @@ class Kernel(Function):
 
     def look_up(self, table: np.ndarray, indices: Vec) -> Vec:
         """In a table that is too large to copy. An index outside it takes the nearer end."""
-        buffer = next((b for b, _ in self.pointers if b.array is table), None) or Buffer.of(table)
+        buffer = self._tables[id(table)] = self._tables.get(id(table)) or Buffer.of(table)
         inside, found = indices.max(0).min(len(table) - 1).to_integer("i64"), []
         for lane in range(indices.lanes):
             index = Index(self, self.pure(f"extractelement {inside}, i32 {lane}"))
@@ -123,7 +137,9 @@ class Kernel(Function):
 
     def read_wide(self, view: View, place: Place) -> Vec:
         """With 32 bits or more to an element."""
-        found = self.read(view, place)
+        return self.widened(view, self.read(view, place))
+
+    def widened(self, view: View, found: Vec) -> Vec:
         if view.dtype.itemsize >= 4:
             return found
         if view.dtype.kind == "b":  # NumPy lets any byte stand for true
@@ -149,17 +165,52 @@ class Kernel(Function):
     def _continues(
         view: View, first: Sequence[Int], taken: range, second: Sequence[Int], lanes: range
     ) -> bool:
-        end = view.offset(first) + len(taken) * view.dtype.itemsize
-        return taken.stop == lanes.start and end == view.offset(second)
+        end = sum(view.offsets(first), len(taken) * view.dtype.itemsize)
+        return taken.stop == lanes.start and end == sum(view.offsets(second))
+
+    # Units of work
+
+    def share(self, units: int) -> tuple[Int, Int]:
+        """Divides the work, and returns the range that one call does."""
+        assert self.units == 1
+        self.units = units
+        return (Index(self, "%first"), Index(self, "%last")) if units > 1 else (0, 1)
+
+    @contextmanager
+    def shared(self, *counts: int) -> Iterator[tuple[Int, ...]]:
+        """Loops over this call's part of a nest whose every pass is a unit."""
+        first, last = self.share(math.prod(counts))
+        with self.loop(last - first, usually=self.units) as i:
+            sizes = [count for count in counts if count > 1]
+            coordinates = iter(unravel(sizes, first + i))
+            yield tuple(next(coordinates) if count > 1 else 0 for count in counts)
+
+    @contextmanager
+    def nest(self, counts: Sequence[int]) -> Iterator[tuple[Int, ...]]:
+        """Loops whose passes are independent. The outer ones are shared."""
+        enough = (n for n in range(len(counts)) if math.prod(counts[:n]) >= _ENOUGH_UNITS)
+        cut = next(enough, len(counts))
+        with self.shared(*counts[:cut]) as outer, self.loops(counts[cut:]) as inner:
+            yield (*outer, *inner)
+
+    @contextmanager
+    def sweep(self, shape: Sequence[int], most: int) -> Iterator[tuple[Sequence[Int], list[Span]]]:
+        """A nest over a whole shape, with the last axis in blocks."""
+        width = self._block_width(shape[-1], most)
+        with self.nest([*shape[:-1], -(-shape[-1] // width)]) as (*position, number):
+            yield position, self.spans(self.tile_start(number, shape[-1], width), width)
 
     # Tiles
 
+    def tile_start(self, number: Int, extent: int, size: int) -> Int:
+        """The last tile moves back to fit, so one body serves all."""
+        return self.least(number * size, max(extent - size, 0)) if extent % size else number * size
+
     @contextmanager
     def tiles(self, extent: int, size: int) -> Iterator[tuple[Int, Int]]:
-        """Loops over (number, start). The last tile moves back to fit, so one body serves all."""
+        """Loops over (number, start)."""
         with self.loop(-(-extent // size)) as number:
-            start = number * size
-            yield number, self.least(start, max(extent - size, 0)) if extent % size else start
+            yield number, self.tile_start(number, extent, size)
 
     def spans(self, start: Int, width: int) -> list[Span]:
         return [Span(start + i, min(self.lanes, width - i)) for i in range(0, width, self.lanes)]
@@ -167,7 +218,10 @@ class Kernel(Function):
     @contextmanager
     def blocks(self, extent: int, most: int) -> Iterator[list[Span]]:
         """Loops along an axis, with `most` vectors or fewer at a time."""
-        count = -(-extent // (most * self.lanes))
-        width = min(-(-extent // (count * self.lanes)) * self.lanes, extent)
+        width = self._block_width(extent, most)
         with self.tiles(extent, width) as (_, start):
             yield self.spans(start, width)
+
+    def _block_width(self, extent: int, most: int) -> int:
+        count = -(-extent // (most * self.lanes))
+        return min(-(-extent // (count * self.lanes)) * self.lanes, extent)

@@ -22,7 +22,6 @@ _FUNCTIONS: dict[str, Callable[..., Vec]] = {
     "exp": elementary.exp,
     "log": elementary.log,
     "tanh": elementary.tanh,
-    "logistic": elementary.logistic,
     "sin": elementary.sin,
     "cos": elementary.cos,
     "floor": elementary.floor,
@@ -51,6 +50,9 @@ class Real:
     scale: np.ndarray | np.float32 | None = None
     # A bound on the size of the vector's elements, if they came from integers.
     bound: float = np.inf
+    # What the vector is the product of, or the reciprocal of. The next step may be shorter by it.
+    factors: tuple[Vec, Vec] | None = None
+    divisor: Vec | None = None
 
     def in_units(self, k: Kernel, unit: float, channel: Int) -> Vec:
         ratio = self.ratio(unit)
@@ -102,4 +104,15 @@ def apply(k: Kernel, function: str, arguments: list[Real], channel: Int) -> Real
             ratio = b.ratio(float(a.scale)) * np.float32(1 if function == "add" else -1)
             total = b.vector.fma(k.splat(ratio), a.vector)
             return Real(total, a.scale, a.bound + abs(float(ratio)) * b.bound)
-    return Real(_FUNCTIONS[function](*(x.in_units(k, 1, channel) for x in arguments)))
+    vectors = [x.in_units(k, 1, channel) for x in arguments]
+    if function == "logistic":
+        divisor = elementary.logistic_divisor(*vectors)
+        return Real(divisor.like(1) / divisor, divisor=divisor)
+    for one, other in ((a, vectors[-1]), (b, vectors[0])):
+        if function == "mul" and one.divisor:
+            return Real(other / one.divisor)
+        if function == "add" and one.factors:
+            return Real(one.factors[0].fma(one.factors[1], other))
+    is_product = function == "mul" and vectors[0].is_float
+    factors = (vectors[0], vectors[-1]) if is_product else None
+    return Real(_FUNCTIONS[function](*vectors), factors=factors)

@@ -1,26 +1,57 @@
 """Memory, and strided views on it. Slicing a view is checked here, so kernels stay in bounds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from depute.delegates.simd.ir import Int
-from depute.model import Shape
+from depute.delegates.simd.launch import digest
+from depute.delegates.simd.launch.image import Borrowed, Literal
+from depute.model import Shape, Tensor
 from depute.ops.window import Region
+
+_SMALL_CONSTANT = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
     size: int
-    # None for one that the arena provides.
-    array: np.ndarray | None = None
+    # One of the regions of `launch.image`, or None for memory that the arena provides.
+    region: tuple | None = None
+    # Whether each thread has its own.
+    is_private: bool = False
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "Buffer":
-        assert array.flags.c_contiguous
-        return cls(array.nbytes, array)
+    def of(cls, values: np.ndarray, constant: Tensor | None = None) -> "Buffer":
+        """Values that are just the constant's stay in the model. Others go with the code."""
+        is_borrowed = constant and values is constant.data and values.nbytes > _SMALL_CONSTANT
+        if constant and is_borrowed:
+            return cls(values.nbytes, Borrowed(digest.of_values(constant)))
+        return cls(values.nbytes, Literal(values.tobytes()))
+
+    @property
+    def footprint(self) -> int:
+        return self.size
+
+    @property
+    def thread_stride(self) -> int:
+        """Whole pages, so that one thread's prefetching does not take another's cache lines."""
+        return self.footprint + -self.footprint % 4096 if self.is_private else 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ring(Buffer):
+    """Stands for a whole image, but holds only its latest rows: row r is in slot r % `slots`."""
+
+    slots: int
+    row_bytes: int
+    slack: int
+
+    @property
+    def footprint(self) -> int:
+        return self.slots * self.row_bytes + self.slack
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +73,8 @@ class View:
     start: int = 0
     scale: float = 1.0
     zero: int = 0
+    # If set, the second axis wraps around after so many rows.
+    wraps: int = 0
 
     def __post_init__(self) -> None:
         lowest = self.start + sum(min(reach, 0) for reach in self._reaches())
@@ -63,12 +96,12 @@ class View:
         triples = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return all(size == 1 or stride == dense for size, stride, dense in triples)
 
-    def offset(self, coordinates: Sequence[Int]) -> Int:
-        """In bytes from the view's start."""
-        total: Int = 0
-        for coordinate, stride in zip(coordinates, self.strides, strict=True):
-            total = total + coordinate * (stride * self.dtype.itemsize)
-        return total
+    def offsets(self, coordinates: Sequence[Int]) -> Iterator[Int]:
+        """What each axis adds to the view's start, in bytes."""
+        for axis, (coordinate, stride) in enumerate(zip(coordinates, self.strides, strict=True)):
+            if axis == 1 and self.wraps:
+                coordinate = divmod(coordinate, self.wraps)[1]
+            yield coordinate * (stride * self.dtype.itemsize)
 
     def __getitem__(self, region: Region) -> "View":
         parts = [*region, *[slice(None)] * (len(self.shape) - len(region))]

@@ -1,21 +1,22 @@
-"""Weights in the order that a kernel reads them."""
+"""A layer's parameters, and where a kernel finds them once they are packed."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from weakref import WeakValueDictionary
+from typing import Any
 
 import numpy as np
 
-from depute.delegates.simd.ir import Int, Vec
+from depute.delegates.simd.ir import Vec
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.launch import digest
+from depute.delegates.simd.launch.image import Packed
+from depute.delegates.simd.launch.packing import Packing
 from depute.delegates.simd.real import Real
-from depute.delegates.simd.view import Buffer, View
+from depute.delegates.simd.view import Buffer, View, dense_strides
 from depute.lower.expression import Result, walk
 from depute.lower.primitives import Depthwise, Weighted
-from depute.runtime import arena
+from depute.model import Tensor
 
-FLOAT32, INT16, UINT8, INT8 = map(np.dtype, (np.float32, np.int16, np.uint8, np.int8))
+FLOAT32, INT16, INT8 = map(np.dtype, (np.float32, np.int16, np.int8))
 
 
 def activation_type(layer: Weighted, isa: Isa) -> np.dtype:
@@ -27,32 +28,27 @@ def activation_type(layer: Weighted, isa: Isa) -> np.dtype:
     weights = layer.weights
     assert weights.quantization
     centre = 128 if weights.type == "UINT8" else 0
-    return UINT8 if isa.dots_bytes and (weights.quantization.zero_points == centre).all() else INT16
-
-
-@dataclass(frozen=True, eq=False)
-class Packed(Buffer):
-    # Held so that its address, which is the key to this buffer, is not given to another array.
-    source: np.ndarray | None = None
-
-
-PackedCache = WeakValueDictionary[Hashable, Packed]
+    is_centred = (weights.quantization.zero_points == centre).all()
+    return isa.byte if isa.dots_bytes and is_centred else INT16
 
 
 @dataclass(frozen=True, eq=False)
 class Filters:
     """A layer's parameters. Each array has an entry for each output channel."""
 
+    # A view on `whole`, which holds the values of `tensor`.
     weights: np.ndarray
+    whole: np.ndarray
+    tensor: Tensor
     zero_points: np.ndarray
     scales: np.ndarray | None
     bias: np.ndarray
-    cache: PackedCache
 
     @classmethod
-    def of(cls, layer: Weighted, cache: PackedCache) -> "Filters":
-        weights, quantization = layer.weights.data, layer.weights.quantization
-        assert weights is not None
+    def of(cls, layer: Weighted) -> "Filters":
+        tensor, quantization = layer.weights, layer.weights.quantization
+        assert tensor.data is not None
+        weights = whole = np.ascontiguousarray(tensor.data)
         if isinstance(layer, Depthwise):
             weights = weights[0].transpose(2, 1, 0)  # a column's taps end up side by side
         count, is_float = len(weights), weights.dtype == FLOAT32
@@ -61,11 +57,11 @@ class Filters:
             np.zeros(count, FLOAT32 if is_float else np.int32) if given is None else given.ravel()
         )
         if is_float or not quantization:
-            return cls(weights, np.zeros(count, np.int16), None, bias, cache)
+            return cls(weights, whole, tensor, np.zeros(count, np.int16), None, bias)
         zero_points = np.broadcast_to(quantization.zero_points.astype(np.int16), count)
         as_integers = any(isinstance(n, Result) and n.type == "INT32" for n in walk(layer.epilogue))
         scales = None if as_integers else np.broadcast_to(quantization.scales, count)
-        return cls(weights, zero_points, scales, bias, cache)
+        return cls(weights, whole, tensor, zero_points, scales, bias)
 
     def __getitem__(self, channels: slice) -> "Filters":
         return replace(
@@ -76,35 +72,34 @@ class Filters:
             bias=self.bias[channels],
         )
 
-    def panels(self, source: View, run: int, width: int, lanes: int) -> View:
-        """[panel, step, channel], in 32-bit words. Panels start where `Kernel.tiles` do.
+    def taps(self, *region: slice) -> "Filters":
+        return replace(self, weights=self.weights[(slice(None), *region)])
 
-        A word holds the weights that one `dot` multiplies in a lane. Each `run` of a filter's
-        weights starts a new word, and the room that is left holds zeros.
+    def panels(
+        self, isa: Isa, source: np.dtype, run: int, width: int, narrow: bool = False, **more: Any
+    ) -> View:
+        """The weights as `Packing` lays them out, for an input of the type `source`.
+
+        With `narrow`, bytes stay bytes if they can, and the kernel has to widen them.
         """
-        dtype = INT8 if source.dtype == UINT8 else source.dtype
-        per_word, count = 4 // dtype.itemsize, len(self.weights)
-        steps = self.weights[0].size // run * -(-run // per_word)
-        shape = (-(-count // width), steps, -(-width // lanes) * lanes)
-        w = self.weights
-        key = (w.ctypes.data, w.shape, w.strides, w.dtype, self.zero_points.tobytes())
-        layout = (dtype, run, width, lanes)
-        if (packed := self.cache.get((key, layout))) is None:
-            runs = np.zeros((count, w[0].size // run, run + -run % per_word), dtype)
-            runs[:, :, :run] = self._centred().reshape(count, -1, run)
-            words = runs.reshape(count, -1).view(np.int32)
-            panels = arena.aligned(int(np.prod(shape)) * 4).view(np.int32).reshape(shape)
-            for number, panel in enumerate(panels):
-                start = min(number * width, count - width)
-                panel[:, :width] = words[start : start + width].T
-            packed = self.cache[key, layout] = Packed(panels.nbytes, panels, w)
-        return View(packed, np.dtype(np.int32), shape, (steps * shape[2], shape[2], 1))
+        w, zero_points = self.weights, self.zero_points.tobytes() if self.zero_points.any() else b""
+        are_bytes = w.itemsize == 1 and (self.zero_points == 128 * (w.dtype.kind == "u")).all()
+        dtype = INT8 if source.itemsize == 1 or (narrow and are_bytes) else source
+        more = {"lanes": isa.lanes, "planar": source == INT16 and isa.has_planar_words, **more}
+        packing = Packing(
+            dtype.str, 4 // source.itemsize, run, width, zero_points=zero_points, **more
+        )
+        view = w.shape, w.dtype.str, w.ctypes.data - self.whole.ctypes.data, w.strides
+        buffer = Buffer(
+            packing.size(w), Packed(digest.of_values(self.tensor), view, tuple(packing))
+        )
+        return View(buffer, packing.word, packing.shape(w), dense_strides(packing.shape(w)))
 
     def starting_sums(self, source: View) -> np.ndarray:
         """The bias, less what the input's stored zero will add."""
         if not source.zero:
             return self.bias
-        sums = self._centred().sum(1, dtype=np.int64)
+        sums = self.centred().sum(1, dtype=np.int64)
         return (self.bias - source.zero * sums).astype(np.int32)
 
     def result(self, source: View, total: Vec) -> Real:
@@ -112,10 +107,7 @@ class Filters:
             return Real(total)
         return Real(total.to_float(), np.float32(source.scale) * self.scales, bound=2**31)
 
-    def _centred(self) -> np.ndarray:
+    def centred(self) -> np.ndarray:
+        """[channel, weight]"""
         rows = self.weights.reshape(len(self.weights), -1)
         return rows - self.zero_points[:, None] if self.zero_points.any() else rows
-
-
-def read_weights(k: Kernel, panels: View, at: tuple[Int, Int, int], element: str) -> Vec:
-    return k.load(k.locate(panels, at), "i32", k.lanes).bitcast(element)

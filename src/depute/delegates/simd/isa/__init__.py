@@ -3,33 +3,36 @@
 import os
 import re
 
-import llvmlite.binding as llvm
-
+from depute.delegates.simd.isa.arm import Neon, NeonDot, NeonI8mm
 from depute.delegates.simd.isa.portable import Isa
-from depute.delegates.simd.isa.x86 import Avx2, Avx512, Avx512Vbmi, Avx512Vnni, AvxVnni
+from depute.delegates.simd.isa.x86 import Avx2, Avx512, Avx512Vbmi, Avx512Vnni, AvxVnni, Sse
+from depute.delegates.simd.launch import cpu
 
 __all__ = ["ALL", "Isa", "available", "select"]
 
-# From the slowest to the fastest.
-ALL: tuple[Isa, ...] = (Isa(), Avx2(), AvxVnni(), Avx512(), Avx512Vnni(), Avx512Vbmi())
+# For each architecture, from the slowest to the fastest.
+ALL: dict[str, tuple[type[Isa], ...]] = {
+    cpu.X86: (Isa, Sse, Avx2, AvxVnni, Avx512, Avx512Vnni, Avx512Vbmi),
+    cpu.ARM: (Isa, Neon, NeonDot, NeonI8mm),
+}
 
 
-def available() -> list[Isa]:
+def available() -> list[type[Isa]]:
     """Those that this CPU and operating system can run."""
-    try:
-        features = llvm.get_host_cpu_features()
-    except RuntimeError:
-        features = {}
-    return [isa for isa in ALL if all(features.get(feature) for feature in isa.features)]
+    host = cpu.host()
+    return [isa for isa in ALL[host.architecture] if {*isa.features} <= {*host.features}]
 
 
 def select() -> Isa:
     """The fastest available one that `DEPUTE_ISA` allows."""
-    cap, names = os.environ.get("DEPUTE_ISA") or ALL[-1].name, [_plain(isa.name) for isa in ALL]
-    if _plain(cap) not in names:
-        raise ValueError(f"DEPUTE_ISA is {cap!r}: choose from {', '.join(isa.name for isa in ALL)}")
-    allowed = ALL[: names.index(_plain(cap)) + 1]
-    return [isa for isa in available() if isa in allowed][-1]
+    host = cpu.host()
+    known = ALL[host.architecture]
+    cap, names = os.environ.get("DEPUTE_ISA") or known[-1].name, [_plain(i.name) for i in known]
+    if _plain(cap) in names:
+        known = known[: names.index(_plain(cap)) + 1]
+    elif not any(_plain(cap) == _plain(isa.name) for each in ALL.values() for isa in each):
+        raise ValueError(f"DEPUTE_ISA is {cap!r}: choose from {', '.join(i.name for i in known)}")
+    return [isa for isa in available() if isa in known][-1](host.architecture, host.cache)
 
 
 def _plain(name: str) -> str:

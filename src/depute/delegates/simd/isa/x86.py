@@ -1,38 +1,45 @@
-"""AVX2 and AVX-512. Many of their instructions work on each 128-bit block by itself."""
+"""SSE, AVX2 and AVX-512. Many of their instructions work on each 128-bit block by itself."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from depute.delegates.simd.ir import Vec, concatenate
-from depute.delegates.simd.isa.portable import Isa
+from depute.delegates.simd.isa.portable import Grid, Isa
 
 if TYPE_CHECKING:
     from depute.delegates.simd.kernel import Kernel
 
+# LLVM's names for an instruction on 4, 8 and 16 lanes.
+_INTRINSICS = {
+    "pmaddwd": ("sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"),
+    "packssdw": ("sse2.packssdw.128", "avx2.packssdw", "avx512.packssdw.512"),
+    "packsswb": ("sse2.packsswb.128", "avx2.packsswb", "avx512.packsswb.512"),
+    "packuswb": ("sse2.packuswb.128", "avx2.packuswb", "avx512.packuswb.512"),
+    "pshufb": ("ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"),
+    "vpdpbusd": ("", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"),
+    "vpdpwssd": ("", "avx512.vpdpwssd.256", "avx512.vpdpwssd.512"),
+    "vpermi2b": ("", "", "avx512.vpermi2var.qi.512"),
+}
 
-class Avx2(Isa):
-    name = "avx2"
-    features: tuple[str, ...] = ("avx2", "fma")
-    lanes = 8
-    prefix, suffix = "avx2", ""
+
+class Sse(Isa):
+    name = "sse4.1"
+    features: tuple[str, ...] = ("sse4.1",)
 
     def instruction(self, name: str, element: str, per_lane: int, *operands: Vec) -> Vec:
-        name = f"x86.{self.prefix}.{name}{self.suffix}"
+        name = f"x86.{_INTRINSICS[name][(4, 8, 16).index(self.lanes)]}"
         return operands[0].function.intrinsic(name, element, self.lanes * per_lane, *operands)
 
     def integer_dot(self, total: Vec, activations: Vec, weights: Vec) -> Vec:
-        name = "pmadd.wd" if self.lanes == 8 else "pmaddw.d"
-        return total + self.instruction(name, "i32", 1, activations, weights)
+        return (total + self.instruction("pmaddwd", "i32", 1, activations, weights)).fenced()
 
     def round(self, x: Vec) -> Vec:
         return x.call("roundeven")
 
-    def narrow(
-        self, k: "Kernel", steps: Sequence[Vec], dtype: np.dtype, zero: int, low: int, high: int
-    ) -> Vec:
+    def narrow(self, k: "Kernel", steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
+        dtype, zero = grid.dtype, grid.zero
         name = f"lrint.v{self.lanes}i32.v{self.lanes}f32"
         integers = [k.intrinsic(name, "i32", self.lanes, x) for x in steps]
         pairs = zip(integers[::2], [*integers[1::2], integers[-1]], strict=False)
@@ -42,12 +49,8 @@ class Avx2(Isa):
         if dtype.itemsize == 1:
             name = "packuswb" if dtype.kind == "u" else "packsswb"
             packed = [self.instruction(name, "i8", 4, packed[0], packed[-1])]
-        sign = "u" if dtype.kind == "u" else "s"
-        if low > np.iinfo(dtype).min:
-            packed = [x.call(f"{sign}max", k.splat(dtype.type(low))) for x in packed]
-        if high < np.iinfo(dtype).max:
-            packed = [x.call(f"{sign}min", k.splat(dtype.type(high))) for x in packed]
-        return concatenate([self._in_order(x) for x in packed])
+        packed = [grid.clamp(k, x) for x in packed]
+        return concatenate([x if is_woven else self._in_order(x) for x in packed])
 
     def _in_order(self, packed: Vec) -> Vec:
         """Packing leaves four elements of each source in each block."""
@@ -61,17 +64,26 @@ class Avx2(Isa):
         # its difference from the row before, and XOR adds up the rows as far as the index's.
         rows = table.reshape(2, 8, 16).copy()
         rows[:, 1:] ^= table.reshape(2, 8, 16)[:, :-1]
-        within = [indices & 127]
-        for _ in range(7):
-            within.append(within[-1].call("ssub.sat", indices.like(16)))
+        repeated, within = np.tile(rows, self.lanes // 4), indices & 127
+        found = [indices.like(0)] * 2
+        for row in range(8):
+            for half in (0, 1):
+                address = k.constant(repeated, (half * 8 + row) * indices.lanes)
+                entries = k.reload(address, "i8", indices.lanes)
+                found[half] = (
+                    found[half] ^ self.instruction("pshufb", "i8", 4, entries, within)
+                ).fenced()
+            within = (within - 16).fenced()
+        return (indices < 0).select(found[1], found[0])
 
-        def search(half: int) -> Vec:
-            starts = (k.constant(rows, half * 128 + row * 16) for row in range(8))
-            blocks = (k.load(s, "i8", 16).shuffle([*range(16)] * (self.lanes // 4)) for s in starts)
-            pairs = zip(blocks, within, strict=True)
-            return reduce(Vec.__xor__, (self.instruction("pshuf.b", "i8", 4, *p) for p in pairs))
 
-        return (indices < 0).select(search(1), search(0))
+class Avx2(Sse):
+    name = "avx2"
+    features: tuple[str, ...] = ("avx2", "fma")
+    lanes = 8
+
+    def needs_spare(self, dtype: np.dtype) -> bool:
+        return dtype.kind != "f" and not self.dots_bytes
 
 
 class _Vnni(Avx2):
@@ -81,8 +93,7 @@ class _Vnni(Avx2):
         name = "vpdpbusd" if activations.element == "i8" else "vpdpwssd"
         # LLVM has always taken these operands as 32-bit lanes, and upgrades them where it must.
         operands = total, activations.bitcast("i32"), weights.bitcast("i32")
-        name = f"x86.avx512.{name}.{self.lanes * 32}"
-        return total.function.intrinsic(name, "i32", self.lanes, *operands)
+        return self.instruction(name, "i32", 1, *operands)
 
 
 class AvxVnni(_Vnni):
@@ -96,7 +107,6 @@ class Avx512(Avx2):
     lanes = 16
     registers = 32
     accumulators = 24
-    prefix, suffix = "avx512", ".512"
 
 
 class Avx512Vnni(Avx512, _Vnni):
@@ -121,7 +131,7 @@ class Avx512Vbmi(Avx512Vnni):
     def lookup(self, k: "Kernel", indices: Vec, table: np.ndarray) -> Vec:
         a, b, c, d = (k.load(k.constant(table, start), "i8", 64) for start in range(0, 256, 64))
         lower, upper = (
-            self.instruction("vpermi2var.qi", "i8", 4, first, indices, second)
+            self.instruction("vpermi2b", "i8", 4, first, indices, second)
             for first, second in ((a, b), (c, d))
         )
         return (indices < 0).select(upper, lower)

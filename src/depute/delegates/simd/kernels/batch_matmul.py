@@ -2,18 +2,19 @@
 
 from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.kernel import Kernel
-from depute.delegates.simd.kernels.conv import choose_tile
 from depute.delegates.simd.real import Real
+from depute.delegates.simd.tiling import choose_tile, panel_width
 from depute.delegates.simd.view import View
 
 
 def batch_matmul(k: Kernel, a: View, b: View, epilogue: Epilogue) -> None:
     (*batches, rows, columns), depth = epilogue.output.shape, a.shape[-1]
     a, b = a.broadcast((*batches, rows, depth)), b.broadcast((*batches, depth, columns))
-    tile = choose_tile(k.isa, (rows,), columns, depth, needs_spare=False)
-    with k.loops(batches) as batch, k.tiles(columns, tile.channels) as (_, column):
+    tile = choose_tile(k.isa, a.dtype, (rows,), columns, depth)
+    width = min(tile.panels * panel_width(k.isa, a.dtype, columns), columns)
+    with k.nest([*batches, -(-columns // width)]) as (*batch, number):
         with k.tiles(rows, tile.pixels) as (_, row):
-            spans = k.spans(column, tile.channels)
+            spans = k.spans(k.tile_start(number, columns, width), width)
             sums = [k.literal(0, "float", k.lanes)] * (tile.pixels * len(spans))
             with k.loop(depth, carry=sums) as step:
                 for r in range(tile.pixels):

@@ -1,31 +1,37 @@
-"""Convolutions and matrix products: a tile of pixels by channels stays in registers."""
+"""Convolutions and matrix products, computed directly."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import product
+from typing import NamedTuple
 
 from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, element_of
-from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.ir import Int, concatenate, ravel, unravel
+from depute.delegates.simd.kernel import Kernel, Span
+from depute.delegates.simd.kernels.product import Product, steps_together, words_in
+from depute.delegates.simd.kernels.reduce import across_lanes
+from depute.delegates.simd.real import Real
+from depute.delegates.simd.tiling import choose_tile, is_scattered, panel_width
 from depute.delegates.simd.view import View, collapse
-from depute.delegates.simd.weights import Filters, read_weights
+from depute.delegates.simd.weights import Filters
 from depute.model import Shape
 
-_CACHE_LINE = 64
-# Weights up to this size stay in the second-level cache while each tile of pixels meets them all.
-_RESIDENT_WEIGHTS = 128 << 10
+# With so few, reading the weights takes longer than using them.
+_FEW_PIXELS = 16
 
 
-@dataclass(frozen=True)
-class Tile:
-    pixels: int
-    channels: int
+class _Tile(NamedTuple):
+    pixel: Int
+    panel: Int
+    turn: tuple[Int, int] = (0, 1)
 
 
-def conv(k: Kernel, patches: View, filters: Filters, epilogue: Epilogue) -> None:
-    """`patches` is [*pixels, rows, columns, depth]. Its pixels are those of the output."""
+def conv(k: Kernel, patches: View, filters: Filters, epilogue: Epilogue, row: int = 0) -> None:
+    """`patches` is [*pixels, rows, columns, depth]. Its pixels are those of the output.
+
+    If `row` is set, a unit is a row of so many pixels.
+    """
     epilogue = epilogue.collapsed(stop=-1)
     *_, channels = epilogue.output.shape
     (patches,) = collapse([patches], 0, -3)
@@ -35,94 +41,109 @@ def conv(k: Kernel, patches: View, filters: Filters, epilogue: Epilogue) -> None
         patches = patches.restrided([*patches.shape, 1], [*patches.strides, 1])
     *runs, run = patches.shape[len(grid) :]
 
-    # One step broadcasts 32 bits of each pixel: a float, two 16-bit integers or four bytes.
-    element, per_word = element_of(patches.dtype), 4 // patches.dtype.itemsize
-    words = -(-run // per_word)
-    assert patches.slack >= (words * per_word - run) * patches.dtype.itemsize
-    pixels, steps = math.prod(grid), math.prod(runs) * words
-    tile = choose_tile(k.isa, grid, channels, steps, element == "i16" and not k.isa.dots_bytes)
-    panels = filters.panels(patches, run, tile.channels, k.lanes)
+    if patches.dtype.kind == "f" and channels * 4 <= k.lanes and run % k.lanes == 0:
+        _thin(k, patches, len(grid), filters, epilogue, row)
+        return
+
+    pixels, width = math.prod(grid), panel_width(k.isa, patches.dtype, channels)
+    narrow, together = pixels <= _FEW_PIXELS, steps_together(k, patches)
+    panels = filters.panels(k.isa, patches.dtype, run, width, narrow, together=together)
+    unit = row or pixels
+    steps = math.prod(runs) * words_in(patches, run)
+    _, count, abreast = choose_tile(k.isa, patches.dtype, grid, channels, steps, row)
     starting_sums = filters.starting_sums(patches)
-    weights_stay = panels.buffer.size <= _RESIDENT_WEIGHTS
 
-    with ExitStack() as nest:
-        by_pixel, by_channel = k.tiles(pixels, tile.pixels), k.tiles(channels, tile.channels)
-        if weights_stay:
-            (number, first), (panel, channel) = map(nest.enter_context, (by_pixel, by_channel))
-        else:
-            (panel, channel), (number, first) = map(nest.enter_context, (by_channel, by_pixel))
-        sources = _neighbours(grid, first, tile.pixels)
-        spans = k.spans(channel, tile.channels)
-        sums = [k.per_channel(starting_sums, span.start) for _ in sources for span in spans]
-
-        with k.loops([*runs, words], carry=sums) as (*position, word):
-            step = _flat([*position, word], (*runs, words))
-            if not weights_stay:
-                _prefetch_share(
-                    k, panels, panel + 1, number * steps + step, -(-pixels // tile.pixels)
-                )
-            for p, pixel in enumerate(sources):
-                address = k.locate(patches, (*pixel, *position, word * per_word))
-                x = k.load_splat(address, "float" if per_word == 1 else "i32").bitcast(element)
-                for v in range(len(spans)):
-                    w = read_weights(k, panels, (panel, step, v * k.lanes), element)
-                    sums[p * len(spans) + v] = k.isa.dot(sums[p * len(spans) + v], x, w)
-
-        targets = _neighbours(epilogue.output.shape[:-1], first, tile.pixels)
+    if row or (panels.buffer.size <= k.isa.cache // 4 and pixels >= 4 * count):
+        order = _pixels_first(k, pixels, count, row or count, panels.shape[0], abreast)
+    else:
+        # A pixel's neighbours overlap its patch, so its stride is what it adds to the cache.
+        stride = min(patches.strides[len(grid) - 1], math.prod(runs) * run) * patches.dtype.itemsize
+        order = _panels_first(k, pixels, count, max(stride, 1), panels.shape[0], abreast)
+    with order as (first, panel, turn):
+        numbers = [panel + i for i in range(abreast)]
+        spans = [s for n in numbers for s in k.spans(k.tile_start(n, channels, width), width)]
+        starts = [k.per_channel(starting_sums, span.start) for span in spans]
+        sources = _neighbours(grid, first, count, unit)
+        targets = _neighbours(epilogue.output.shape[:-1], first, count, unit)
         places = [span.at(*pixel) for pixel in targets for span in spans]
+        if epilogue.operands or turn[1] > 1:
+            epilogue.prefetch(k, places)
+        sums = Product(k, patches, sources, panels, numbers, turn=turn).added_to(starts)
         epilogue.write(k, places, [filters.result(patches, total) for total in sums])
 
 
-def choose_tile(isa: Isa, grid: Shape, channels: int, steps: int, needs_spare: bool) -> Tile:
-    """The fewest cycles on a core that does two dots and two loads in each."""
-    pixels = math.prod(grid)
+def _thin(
+    k: Kernel, patches: View, axes: int, filters: Filters, epilogue: Epilogue, row: int
+) -> None:
+    """With so few channels that lanes are better spent on the depth."""
+    grid, (*runs, run), channels = patches.shape[:axes], patches.shape[axes:], len(filters.bias)
+    pixels, count = math.prod(grid), min(4 // channels, row or math.prod(grid))
+    weights = filters.panels(k.isa, patches.dtype, run, width=1, lanes=1)
+    with _pixels_first(k, pixels, count, row or count, 1, 1) as (first, _, _):
+        sums = [k.literal(0, "float", k.lanes)] * (count * channels)
+        with k.loops([*runs, run // k.lanes], carry=sums) as (*position, vector):
+            at = (*position, vector * k.lanes)
+            pairs = product(_neighbours(grid, first, count, row or pixels), range(channels))
+            for i, (pixel, channel) in enumerate(pairs):
+                x = k.load(k.locate(patches, (*pixel, *at)), "float", k.lanes)
+                w = k.load(
+                    k.locate(weights, (channel, ravel((*runs, run), at), 0)), "float", k.lanes
+                )
+                sums[i] = x.fma(w, sums[i])
+        totals, bias = (
+            concatenate([across_lanes("sum", s).resized(1) for s in sums]),
+            k.per_channel(filters.bias, 0),
+        )
+        lanes = (
+            [pixel * channels + min(i, channels - 1) for i in range(k.lanes)]
+            for pixel in range(count)
+        )
+        targets = _neighbours(epilogue.output.shape[:-1], first, count, row or pixels)
+        places = [Span(0, channels).at(*pixel) for pixel in targets]
+        epilogue.write(k, places, [Real(totals.shuffle(own) + bias) for own in lanes])
 
-    def tiles() -> Iterator[tuple[float, int, int]]:
-        for vectors in range(1, min(-(-channels // isa.lanes), 8) + 1):
-            for count in range(1, min(pixels, isa.accumulators // vectors, 12) + 1):
-                held = vectors if count > 1 else 1
-                scattered = (
-                    grid[-1] % count != 0 and len(grid) > 1
-                )  # each needs an address register
-                if count * vectors + held + 1 + needs_spare > isa.registers or (
-                    scattered and count > 8
-                ):
-                    continue
-                step = max(count * vectors / 2, (count + vectors) / 2, 4) + (count + vectors) / 16
-                overhead = 8 + count * (vectors + 3 * scattered)
-                calls = -(-pixels // count) * -(-channels // (vectors * isa.lanes))
-                yield calls * (steps * step + overhead), count, vectors
 
-    _, count, vectors = min(tiles())
-    return Tile(count, min(vectors * isa.lanes, channels))
+def bias_alone(k: Kernel, image: View, filters: Filters, epilogue: Epilogue) -> None:
+    """For outputs that no tap reaches."""
+    with k.sweep(epilogue.output.shape, most=4) as (pixel, spans):
+        results = [filters.result(image, k.per_channel(filters.bias, s.start)) for s in spans]
+        epilogue.write(k, [span.at(*pixel) for span in spans], results)
 
 
-def _neighbours(grid: Shape, first: Int, count: int) -> list[tuple[Int, ...]]:
+@contextmanager
+def _pixels_first(
+    k: Kernel, pixels: int, count: int, unit: int, panels: int, abreast: int
+) -> Iterator[_Tile]:
+    """For weights that stay in the cache while each tile of pixels meets them all."""
+    first, last = k.share(-(-pixels // unit))
+    begin, end = first * unit, k.least(last * unit, pixels)
+    tiles = divmod(end - begin + (count - 1), count)[0]
+    with k.loop(tiles, usually=-(-pixels // count)) as number:
+        pixel = begin + number * count
+        pixel = k.least(pixel, end - count) if unit % count or pixels % count else pixel
+        with k.tiles(panels, abreast) as (_, panel):
+            yield _Tile(pixel, panel)
+
+
+@contextmanager
+def _panels_first(
+    k: Kernel, pixels: int, count: int, pixel_bytes: int, panels: int, abreast: int
+) -> Iterator[_Tile]:
+    """For blocks of pixels that stay in the cache while the weights pass by."""
+    tiles = -(-pixels // count)
+    blocks = min(-(-pixels * pixel_bytes // (k.isa.cache // 2)), max(tiles // 8, 1))
+    turns = -(-tiles // blocks)
+    with k.shared(-(-tiles // turns), -(-panels // abreast)) as (block, group):
+        first = block * turns
+        these = k.least(turns, tiles - first) if tiles % turns else turns
+        with k.loop(these, usually=turns) as turn:
+            pixel = k.tile_start(first + turn, pixels, count)
+            yield _Tile(pixel, k.tile_start(group, panels, abreast), (turn, turns))
+
+
+def _neighbours(grid: Shape, first: Int, count: int, unit: int) -> list[tuple[Int, ...]]:
     """The coordinates of `count` pixels from the flat index `first`."""
-    if len(grid) > 1 and grid[-1] % count:  # they may run over the end of a row
-        return [_unravel(grid, first + i) for i in range(count)]
-    *row, column = _unravel(grid, first)
+    if is_scattered(grid, count, unit):
+        return [unravel(grid, first + i) for i in range(count)]
+    *row, column = unravel(grid, first)
     return [(*row, column + i) for i in range(count)]
-
-
-def _unravel(grid: Shape, index: Int) -> tuple[Int, ...]:
-    inner: list[Int] = []
-    for size in reversed(grid[1:]):
-        index, coordinate = divmod(index, size)
-        inner.append(coordinate)
-    return (index, *reversed(inner))
-
-
-def _flat(coordinates: Sequence[Int], shape: Shape) -> Int:
-    index: Int = 0
-    for coordinate, size in zip(coordinates, shape, strict=True):
-        index = index * size + coordinate
-    return index
-
-
-def _prefetch_share(k: Kernel, panels: View, panel: Int, step: Int, tiles: int) -> None:
-    """Spreads the fetch of a panel over all the steps that use the one before it."""
-    if tiles > 1 and panels.shape[0] > 1:
-        share = -(-panels.shape[2] * 4 // tiles)
-        for line in range(0, share, _CACHE_LINE):
-            k.prefetch(k.address(k.locate(panels, (panel, 0, 0)), step * share + line))

@@ -1,14 +1,20 @@
-"""Depthwise convolution: a row of pixels, one vector of channels wide, stays in registers."""
+"""Depthwise convolution: a row of pixels, one register of channels wide, stays in registers."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
 
 from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, Vec, element_of
-from depute.delegates.simd.kernel import Kernel, Span
+from depute.delegates.simd.ir import Int, Vec, concatenate, element_of
+from depute.delegates.simd.kernel import Kernel, Place
 from depute.delegates.simd.view import View
-from depute.delegates.simd.weights import Filters, read_weights
+from depute.delegates.simd.weights import Filters
 from depute.ops.window import Window, Windows
 
+ALL = slice(None)
 # Taps along a row are unrolled, in groups of up to this many.
 _UNROLLED_TAPS = 9
 
@@ -16,45 +22,112 @@ _UNROLLED_TAPS = 9
 def depthwise(
     k: Kernel, image: View, windows: Windows, filters: Filters, epilogue: Epilogue
 ) -> None:
-    """`image` includes its padding.
+    """`image` includes its padding. A unit is a row.
 
     Integers from neighbouring rows are interleaved, so that one `dot` does up to four taps of a
-    column. Each column is gathered once, for all the pixels of the tile that it lies under.
+    column. Each column is gathered once, for all the pixels of the tile that it lies under. A
+    single row that is left over is interleaved along itself.
     """
     (rows, columns), (batch, height, width, channels) = windows, epilogue.output.shape
     element, per_word = element_of(image.dtype), 4 // image.dtype.itemsize
-    words = -(-rows.taps // per_word)
-    pixels, block = _tile_width(k, columns), min(channels, k.lanes)
-    panels = filters.panels(image, rows.taps, block, k.lanes)
+    vectors = _vectors(k, channels, per_word)
+    # Under a dilated filter, pixels that far apart share their columns.
+    apart = columns.dilation if columns.stride == 1 and width >= 4 * columns.dilation else 1
+    columns = replace(columns, stride=columns.stride * apart, outputs=width // apart)
+    block, pixels = (
+        min(channels, vectors * k.lanes),
+        _tile_width(k, columns, vectors, -(-width // apart)),
+    )
+    order = tuple(k.isa.woven_order(per_word)) if vectors > 1 else ()
+    is_woven = vectors > 1 and channels % block == 0 and epilogue.can_be_woven(image.dtype)
+
+    has_odd_row = rows.taps % per_word == 1 and 1 < columns.taps <= _UNROLLED_TAPS
+    even_rows = rows.taps - has_odd_row
+    words = -(-even_rows // per_word)
+
+    def packed(part: slice, run: int) -> View:
+        return filters.taps(ALL, part).panels(k.isa, image.dtype, run, block, order=order)
+
     starting_sums = filters.starting_sums(image)
-
-    with k.loops([batch, height]) as (n, y), k.tiles(width, pixels) as (_, x):
+    with k.shared(batch, height) as (n, y), _tiles(k, width, pixels, apart) as x:
         with k.tiles(channels, block) as (panel, channel):
-            span = Span(channel, block)
-            sums = [k.per_channel(starting_sums, channel)] * pixels
+            spans = k.spans(channel, block)
+            starts = _in_panels(starting_sums, block, order)
+            sums = [k.per_channel(starts, s.start) for s in k.spans(panel * block, block)] * pixels
 
-            def accumulate(word: Int, row_count: int, first_tap: Int, tap_count: int) -> None:
-                top = y * rows.stride + word * (per_word * rows.dilation)
-                left = x * columns.stride + first_tap * columns.dilation
-                for offset, uses in _columns(columns, pixels, tap_count):
-                    places = [
-                        span.at(n, top + row * rows.dilation, left + offset)
-                        for row in range(row_count)
-                    ]
-                    column: Vec = k.isa.interleave([k.read(image, place) for place in places])
-                    for pixel, tap in uses:
-                        step = (first_tap + tap) * words + word
-                        w = read_weights(k, panels, (panel, step, 0), element)
-                        sums[pixel] = k.isa.dot(sums[pixel], column, w)
+            def add(cells: Sequence[tuple[Int, Int]], uses: Sequence, panels: View) -> None:
+                """Gathers the cells into a word, for each (pixel, step) that uses it."""
+                at = [
+                    (n, y * rows.stride + r, x * windows[1].stride + c, channel) for r, c in cells
+                ]
+                if vectors > 1:
+                    loaded = [k.load(k.locate(image, place), element, block) for place in at]
+                    gathered = k.isa.weave(loaded)
+                else:
+                    gathered = [k.isa.interleave([k.read(image, Place(p, block)) for p in at])]
+                for pixel, step in uses:
+                    for v, word in enumerate(gathered):
+                        address = k.locate(panels, (panel, step, v * k.lanes))
+                        w = (k.reload if vectors > 1 else k.load)(address, "i32", k.lanes).bitcast(
+                            element
+                        )
+                        sums[pixel * vectors + v] = k.isa.dot(sums[pixel * vectors + v], word, w)
 
-            for first_word, word_count, row_count in _groups(rows.taps, per_word):
+            by_column = even_rows and packed(slice(even_rows), even_rows)
+            for first_word, word_count, row_count in _groups(even_rows, per_word):
                 for first_group, groups, tap_count in _groups(columns.taps, _UNROLLED_TAPS):
                     with k.loops([word_count, groups], carry=sums) as (word, group):
-                        first_tap = (group + first_group) * _UNROLLED_TAPS
-                        accumulate(word + first_word, row_count, first_tap, tap_count)
+                        word, tap = word + first_word, (group + first_group) * _UNROLLED_TAPS
+                        for offset, uses in _columns(columns, pixels, range(tap_count)):
+                            left = tap * columns.dilation + offset
+                            cells = [
+                                ((word * per_word + r) * rows.dilation, left)
+                                for r in range(row_count)
+                            ]
+                            add(cells, [(p, (tap + t) * words + word) for p, t in uses], by_column)
+            if has_odd_row:
+                along = packed(slice(even_rows, None), columns.taps)
+                reach = (pixels - 1) * columns.stride + (columns.taps - 1) * columns.dilation
+                for offset, uses in _columns(columns, pixels, range(0, columns.taps, per_word)):
+                    offsets = range(offset, reach + 1, columns.dilation)[:per_word]
+                    cells = [(even_rows * rows.dilation, left) for left in offsets]
+                    add(cells, [(pixel, tap // per_word) for pixel, tap in uses], along)
 
-            places = [span.at(n, y, x + pixel) for pixel in range(pixels)]
-            epilogue.write(k, places, [filters.result(image, total) for total in sums])
+            if is_woven and filters.scales is not None:
+                filters = replace(filters, scales=_in_panels(filters.scales, block, order))
+            elif vectors > 1 and not is_woven:
+                sums = _unwoven(sums, order, k.lanes)
+            places = [span.at(n, y, x + pixel * apart) for pixel in range(pixels) for span in spans]
+            results = [filters.result(image, total) for total in sums]
+            replace(epilogue, is_woven=is_woven).write(k, places, results)
+
+
+@contextmanager
+def _tiles(k: Kernel, width: int, pixels: int, apart: int) -> Iterator[Int]:
+    """Loops over the first pixel of each tile. The last one of a phase moves back to fit."""
+    with k.loops([apart, -(-width // (apart * pixels))]) as (phase, number):
+        count = divmod(width - 1 - phase, apart)[0] + 1
+        yield phase + k.least(number * pixels, count - pixels) * apart
+
+
+def _vectors(k: Kernel, channels: int, per_word: int) -> int:
+    """Reading whole registers saves about a quarter, unless too much of the last block repeats."""
+    wide = per_word * k.lanes
+    is_better = 0.75 * (channels + -channels % wide) < channels + -channels % k.lanes
+    return per_word if channels >= wide and is_better else 1
+
+
+def _in_panels(values: np.ndarray, block: int, order: Sequence[int]) -> np.ndarray:
+    """A value for each channel, laid out as the weights are."""
+    starts = np.minimum(np.arange(0, len(values), block), len(values) - block)
+    return values[np.add.outer(starts, order or range(block)).ravel()]
+
+
+def _unwoven(sums: Sequence[Vec], order: Sequence[int], lanes: int) -> list[Vec]:
+    vectors = len(order) // lanes
+    pixels = (concatenate(sums[i : i + vectors]) for i in range(0, len(sums), vectors))
+    parts = np.argsort(order).reshape(vectors, lanes).tolist()
+    return [pixel.shuffle(part) for pixel in pixels for part in parts]
 
 
 def _groups(total: int, size: int) -> list[tuple[int, int, int]]:
@@ -63,21 +136,22 @@ def _groups(total: int, size: int) -> list[tuple[int, int, int]]:
     return [group for group in ((0, whole, size), (whole, 1, rest)) if group[1] and group[2]]
 
 
-def _columns(window: Window, pixels: int, taps: int) -> list[tuple[int, list[tuple[int, int]]]]:
+def _columns(window: Window, pixels: int, taps: range) -> list[tuple[int, list[tuple[int, int]]]]:
     """Each input column under a tile, with the (pixel, tap) pairs that read it."""
     uses = defaultdict(list)
     for pixel in range(pixels):
-        for tap in range(taps):
+        for tap in taps:
             uses[pixel * window.stride + tap * window.dilation].append((pixel, tap))
     return sorted(uses.items())
 
 
-def _tile_width(k: Kernel, window: Window) -> int:
+def _tile_width(k: Kernel, window: Window, vectors: int, outputs: int) -> int:
     taps = min(window.taps, _UNROLLED_TAPS)
-    room = min(k.isa.registers - taps - 4, 16, window.outputs)
+    held = taps + 2 if vectors == 1 else vectors + 4
+    room = min((k.isa.registers - held) // vectors, 16, window.outputs)
 
     def work(pixels: int) -> int:
-        each = pixels * (taps + 2) + len(_columns(window, pixels, taps)) * 2 + taps + 8
-        return -(-window.outputs // pixels) * each
+        each = pixels * (taps + 2) + len(_columns(window, pixels, range(taps))) * 2 + taps + 8
+        return -(-outputs // pixels) * each
 
     return min(range(1, room + 1), key=work)

@@ -13,7 +13,7 @@ from depute.delegates.simd.view import View
 
 def gather(k: Kernel, table: View, indices: View, fault: Fault, epilogue: Epilogue) -> None:
     *grid, inner = epilogue.output.shape
-    with k.loops(grid) as (batch, outer, j):
+    with k.nest(grid) as (batch, outer, j):
         position = [
             k.inside(_index(k, indices, batch, j, axis), size - 1, fault)
             for axis, size in enumerate(table.shape[2:-1])
@@ -46,7 +46,7 @@ def _window(
         k.inside(_index(k, start, axis), size - part.shape[axis], faults.get(axis))
         for axis, size in enumerate(whole.shape)
     ]
-    with k.loops(part.shape[:-1]) as row, k.blocks(part.shape[-1], most=4) as spans:
+    with k.sweep(part.shape, most=4) as (row, spans):
         places = [span.at(*row) for span in spans]
         yield [Place(tuple(map(add, first, at)), width) for at, width in places], places
 

@@ -1,10 +1,12 @@
 """Max and average pools. Windows are clipped to the image, so it needs no padding."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, Vec
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.ir import Int, Vec, element_of
+from depute.delegates.simd.kernel import Kernel, Span
 from depute.delegates.simd.kernels.reduce import COMBINE, identity
 from depute.delegates.simd.real import Real, from_average, from_stored
 from depute.delegates.simd.view import View
@@ -14,8 +16,8 @@ from depute.ops.window import Window
 
 
 def pool(k: Kernel, image: View, layer: Pool, epilogue: Epilogue) -> None:
-    (*grid, channels), zero_point = epilogue.output.shape, zero_of(layer.input)
-    with k.loops(grid) as (n, y, x):
+    (batch, rows, columns, channels), zero_point = epilogue.output.shape, zero_of(layer.input)
+    with k.shared(batch, rows) as (n, y), k.loop(columns) as x:
         top, height = _clipped(k, layer.windows[0], y, image.shape[1])
         left, width = _clipped(k, layer.windows[1], x, image.shape[2])
 
@@ -28,12 +30,28 @@ def pool(k: Kernel, image: View, layer: Pool, epilogue: Epilogue) -> None:
             own_total = total - count * k.splat(np.int32(image.zero - zero_point))
             return from_average(k, image, own_total.to_float() / count.to_float(), zero_point)
 
-        with k.blocks(channels, most=8) as spans:
+        def wide(spans: Sequence[Span]) -> list[Vec]:
             totals = [identity(k, layer.function, image.dtype.kind == "f")] * len(spans)
             with k.loops([height, width], carry=totals) as (row, column):
                 for i, span in enumerate(spans):
                     term = k.read_wide(image, span.at(n, top + row, left + column))
                     totals[i] = COMBINE[layer.function](totals[i], term)
+            return totals
+
+        def narrow(spans: Sequence[Span]) -> list[Vec]:
+            """A maximum of small integers fits their own type, which takes fewer registers."""
+            count, element = sum(span.width for span in spans), element_of(image.dtype)
+            totals = [k.literal(np.iinfo(image.dtype).min, element, count)]
+            with k.loops([height, width], carry=totals) as (row, column):
+                at = k.locate(image, (n, top + row, left + column, spans[0].start))
+                sign = "u" if image.dtype.kind == "u" else "s"
+                totals[0] = totals[0].call(f"{sign}max", k.load(at, element, count))
+            parts = (range(i, i + k.lanes) for i in range(0, count, k.lanes))
+            return [k.widened(image, totals[0].shuffle(part)) for part in parts]
+
+        with k.blocks(channels, most=8) as spans:
+            is_narrow = layer.function == "max" and image.is_quantized and image.strides[3] == 1
+            totals = narrow(spans) if is_narrow and channels % k.lanes == 0 else wide(spans)
             epilogue.write(k, [span.at(n, y, x) for span in spans], [result(t) for t in totals])
 
 

@@ -70,7 +70,7 @@ def reduce(k: Kernel, source: View, function: str, axes: Sequence[int], epilogue
         *outer, extent = source.shape[: len(kept)]
         last = len(outer)
         source = source.transposed([*range(last), *range(last + 1, len(source.shape)), last])
-        with k.loops(outer) as position, k.blocks(extent, most=8) as spans:
+        with k.sweep([*outer, extent], most=8) as (position, spans):
             totals = [start] * len(spans)
             with k.loops(source.shape[last:-1], carry=totals) as inner:
                 for i, span in enumerate(spans):
@@ -80,7 +80,7 @@ def reduce(k: Kernel, source: View, function: str, axes: Sequence[int], epilogue
         return
 
     (source,) = collapse([source.transposed([*kept, *reduced])], len(kept))
-    with k.loops(source.shape[: len(kept)]) as position:
+    with k.nest(source.shape[: len(kept)]) as position:
         total = [start]
         with k.loops(source.shape[len(kept) : -1], carry=total) as inner:
             row = (*position, *inner)

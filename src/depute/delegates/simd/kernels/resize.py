@@ -18,7 +18,7 @@ def resize(k: Kernel, image: View, layer: Resize, epilogue: Epilogue) -> None:
         layer.rows.fraction.any() or layer.columns.fraction.any(),
         zero_of(layer.input),
     )
-    with k.loops([batch, height]) as (n, y):
+    with k.shared(batch, height) as (n, y):
         top, bottom, down = _sample(k, layer.rows, y)
         with k.loop(width) as x:
             left, right, across = _sample(k, layer.columns, x)

@@ -13,7 +13,7 @@ from depute.delegates.simd.view import View
 
 def softmax(k: Kernel, source: View, beta: float, epilogue: Epilogue) -> None:
     *outer, extent = source.shape
-    with k.loops(outer) as row:
+    with k.nest(outer) as row:
 
         def value(span: Span) -> Vec:
             return read_real(k, source, span.at(*row)).in_units(k, 1, span.start)

@@ -1,0 +1,140 @@
+"""The inner loop of every layer with packed weights: a tile of sums stays in registers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from depute.delegates.simd.ir import Int, Vec, element_of, ravel
+from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.tiling import uses_matrices
+from depute.delegates.simd.view import View
+
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Product:
+    """`source` is [*pixels, *runs, run], and `panels` as `Packing` has it.
+
+    One step takes 32 bits of each pixel: a float, two 16-bit integers or four bytes.
+    """
+
+    k: Kernel
+    source: View
+    pixels: Sequence[tuple[Int, ...]]
+    panels: View
+    # Which panels, and the step of theirs that goes with the source's first word.
+    numbers: Sequence[Int]
+    first_step: Int = 0
+    # If these weights are used by several tiles in a row: which one this is, and how many.
+    turn: tuple[Int, int] = (0, 1)
+
+    def added_to(self, starts: Sequence[Vec], short_sum: int = 0) -> list[Vec]:
+        """`starts` has a vector for each of a pixel's sums. The result is [pixel, vector], flat.
+
+        With `short_sum`, so many floats are added up by themselves, which makes for less rounding.
+        """
+        in_pairs = steps_together(self.k, self.source) == 2
+        sums = self._paired(starts) if in_pairs else [*starts] * len(self.pixels)
+        *runs, run = self.source.shape[len(self.pixels[0]) :]
+        words = words_in(self.source, run)
+        assert self.source.slack >= words * 4 - run * self.source.dtype.itemsize
+        with self.k.loops(runs, carry=sums) as position:
+            for word, count in self._groups(words, sums, short_sum):
+                step = ravel((*runs, words), (*position, word))
+                self._prefetch(step, count, math.prod(runs) * words)
+                at = (*position, word * (4 // self.source.dtype.itemsize))
+                addresses = [self.k.locate(self.source, (*pixel, *at)) for pixel in self.pixels]
+                (self._matrices if in_pairs else self._dots)(sums, addresses, step, count)
+        return self._unpaired(sums) if in_pairs else sums
+
+    def _groups(self, words: int, sums: list[Vec], short_sum: int) -> Iterator[tuple[Int, int]]:
+        """Loops over (first word, count). The body adds to `sums`."""
+        if not 0 < short_sum < words:
+            yield from self._unrolled(0, words, sums)
+            return
+        totals, (whole, rest) = [*sums], divmod(words, short_sum)
+        for first, count, size in [(0, whole, short_sum), (whole, 1, rest)][: 1 + bool(rest)]:
+            with self.k.loop(count, carry=totals) as part:
+                sums[:] = [total.like(0) for total in totals]
+                yield from self._unrolled((part + first) * short_sum, size, sums)
+                totals[:] = map(Vec.__add__, totals, sums)
+        sums[:] = totals
+
+    def _unrolled(self, first: Int, words: int, sums: list[Vec]) -> Iterator[tuple[Int, int]]:
+        # Two steps hide the cost of a loop. A dot by lane loads a register of them.
+        size = self.k.lanes if self.k.isa.dots_by_lane else 2
+        whole, rest = divmod(words, size)
+        if whole:
+            with self.k.loop(whole, carry=sums) as group:
+                yield first + group * size, size
+        if rest:
+            yield first + whole * size, rest
+
+    def _dots(self, sums: list[Vec], addresses: Sequence[str], step: Int, count: int) -> None:
+        k, element = self.k, element_of(self.source.dtype)
+        word = "float" if element == "float" else "i32"
+        for i in range(count):
+            weights = self._weights(step + i, self.panels.shape[2])
+            for p, address in enumerate(addresses):
+                if k.isa.dots_by_lane and count == k.lanes:
+                    x = k.isa.spread(k.load(address, word, count), i, element)
+                else:
+                    x = k.isa.spread(k.load(k.address(address, 4 * i), word, 1), 0, element)
+                for v, w in enumerate(weights, p * len(weights)):
+                    sums[v] = k.isa.dot(sums[v], x, w)
+
+    def _weights(self, step: Int, words: int) -> list[Vec]:
+        k, element = self.k, element_of(self.source.dtype)
+        rows = (k.locate(self.panels, (n, self.first_step + step, 0)) for n in self.numbers)
+        size = self.panels.dtype.itemsize
+        addresses = (k.address(row, size * i) for row in rows for i in range(0, words, k.lanes))
+        if size == 2:  # pairs of bytes
+            return [k.load(a, "i8", 2 * k.lanes).convert("sext", "i16") for a in addresses]
+        return [k.load(address, "i32", k.lanes).bitcast(element) for address in addresses]
+
+    def _prefetch(self, step: Int, count: int, steps: int) -> None:
+        """Spreads the fetch of the next weights over all the tiles that use these."""
+        k, (turn, turns) = self.k, self.turn
+        if turns > 1:
+            share = -(
+                -self.panels.shape[2] * self.panels.dtype.itemsize * len(self.numbers) // turns
+            )
+            following = k.locate(self.panels, (self.numbers[-1], self.first_step + steps, 0))
+            for line in range(0, share * count, _CACHE_LINE):
+                k.prefetch(k.address(following, (turn * steps + step) * share + line))
+
+    # With a matrix instruction, a register has the sums of two pixels by two channels.
+
+    def _paired(self, starts: Sequence[Vec]) -> list[Vec]:
+        halves = [start.shuffle(half * 2) for start in starts for half in ([0, 1], [2, 3])]
+        return halves * -(-len(self.pixels) // 2)
+
+    def _matrices(self, sums: list[Vec], addresses: Sequence[str], step: Int, count: int) -> None:
+        k = self.k
+        rows = [k.load(address, "i64", count // 2) for address in addresses]
+        pairs = list(zip(rows[::2], [*rows[1::2], rows[-1]], strict=False))
+        for i in range(count // 2):
+            weights = self._weights(step + 2 * i, 2 * self.panels.shape[2])
+            for (v, w), (p, (a, b)) in product(enumerate(weights), enumerate(pairs)):
+                x, n = a.shuffle([i, i + a.lanes], b).bitcast("i8"), p * len(weights) + v
+                sums[n] = k.isa.multiply_matrices(sums[n], x, w)
+
+    def _unpaired(self, sums: Sequence[Vec]) -> list[Vec]:
+        per_pair = len(sums) // -(-len(self.pixels) // 2)
+        return [
+            sums[n].shuffle([i + pixel % 2 * 2 for i in (0, 1, 4, 5)], sums[n + 1])
+            for pixel in range(len(self.pixels))
+            for n in range(pixel // 2 * per_pair, (pixel // 2 + 1) * per_pair, 2)
+        ]
+
+
+def words_in(source: View, run: int) -> int:
+    return -(-run * source.dtype.itemsize // 4)
+
+
+def steps_together(k: Kernel, source: View) -> int:
+    """How many of a channel's words one instruction takes."""
+    is_even = words_in(source, source.shape[-1]) % 2 == 0
+    return 2 if is_even and uses_matrices(k.isa, source.dtype) else 1

@@ -1,0 +1,115 @@
+"""Keeps what was compiled, in a folder that only the user can write to.
+
+The cache is only ever a shortcut: whatever goes wrong with it, the entry is made again.
+"""
+
+import hashlib
+import marshal
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import llvmlite
+import numpy as np
+
+import depute
+
+MAX_BYTES = 256 << 20
+MAX_ENTRIES = 4096
+_CHECKSUM_BYTES = 32
+
+
+def cached(subject: tuple, make: Callable[[], Any]) -> Any:
+    """What `make` returns, which is plain data, and depends only on `subject`."""
+    if (place := folder()) is None:
+        return make()
+    name = hashlib.sha256(repr((_release(), subject)).encode()).hexdigest()
+    path = os.path.join(place, name)
+    with suppress(OSError, ValueError):
+        return _read(path)
+    value = make()
+    with suppress(OSError):
+        _write(path, marshal.dumps(value))
+    return value
+
+
+def folder() -> str | None:
+    """None if there is to be no cache, or if another user could plant code in it."""
+    root = os.environ.get("DEPUTE_CACHE") or _default_root()
+    if root is None or root.lower() == "off":
+        return None
+    path = os.path.join(os.path.expanduser(root), "kernels")
+    try:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        os.makedirs(path, 0o700, exist_ok=True)
+        status = os.stat(path)
+    except OSError:
+        return None
+    is_shared = sys.platform != "win32" and status.st_mode & 0o077
+    return path if _is_ours(status) and not is_shared else None
+
+
+def _default_root() -> str | None:
+    """Importing platformdirs would take a sixth of a warm start."""
+    if sys.platform == "win32":
+        base = os.environ.get("LOCALAPPDATA", "")
+    elif not os.path.isabs(base := os.environ.get("XDG_CACHE_HOME", "")):
+        base = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
+    return os.path.join(base, "depute") if os.path.isabs(base) else None
+
+
+def _is_ours(status: os.stat_result) -> bool:
+    return sys.platform == "win32" or status.st_uid == os.geteuid()
+
+
+@cache
+def _release() -> str:
+    """The source counts too, since an installation from git changes under one version number."""
+    root, files = os.path.dirname(depute.__file__), []
+    for place, _, names in os.walk(root):
+        for path in (os.path.join(place, name) for name in names if name.endswith(".py")):
+            status = os.stat(path)
+            files.append((path.removeprefix(root), status.st_size, status.st_mtime_ns))
+    versions = depute.__version__, llvmlite.__version__, np.__version__, sys.version, sys.platform
+    return hashlib.sha256(repr((versions, sorted(files))).encode()).hexdigest()
+
+
+def _checksum(path: str, payload: bytes) -> bytes:
+    """It covers the name, so that one entry cannot stand in for another."""
+    return hashlib.sha256(os.path.basename(path).encode() + payload).digest()
+
+
+def _read(path: str) -> Any:
+    with open(path, "rb") as file:
+        checksum, payload = file.read(_CHECKSUM_BYTES), file.read(MAX_BYTES)
+        if not _is_ours(os.fstat(file.fileno())) or checksum != _checksum(path, payload):
+            raise ValueError("the entry is damaged")
+    with suppress(OSError):
+        os.utime(path)  # so that it is evicted last
+    return marshal.loads(payload)
+
+
+def _write(path: str, payload: bytes) -> None:
+    from pathlib import Path
+
+    from depute.files import write_atomically
+
+    if len(payload) <= MAX_BYTES // 4:
+        write_atomically(Path(path), _checksum(path, payload) + payload)
+        _evict(os.path.dirname(path))
+
+
+def _evict(place: str) -> None:
+    """Another process may be doing the same."""
+    entries, total = [], 0
+    for entry in os.scandir(place):
+        with suppress(OSError):
+            entries.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    for count, (_, size, path) in enumerate(sorted(entries, reverse=True), 1):
+        total += size
+        if total > MAX_BYTES or count > MAX_ENTRIES:
+            with suppress(OSError):
+                os.unlink(path)

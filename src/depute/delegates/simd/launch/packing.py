@@ -1,0 +1,68 @@
+"""Weights in the order that a kernel reads them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+Matrix = tuple[tuple[float, ...], ...]
+
+
+class Packing(NamedTuple):
+    """Filters become [panel, step, channel], in words.
+
+    A word holds the weights that one `dot` multiplies in a lane. Each `run` of a filter's weights
+    starts a new word, and the room that is left holds zeros. The last panel moves back to fit.
+    """
+
+    dtype: str
+    per_word: int
+    run: int
+    # The channels in a panel, and in a vector.
+    width: int
+    lanes: int
+    zero_points: bytes
+    # Combines a filter's runs into others.
+    mixing: Matrix = ()
+    # The order of a panel's channels, if it is not their own.
+    order: tuple[int, ...] = ()
+    # Whether a vector has each channel's first weight, then each one's second, and not words.
+    planar: bool = False
+    # How many steps of one channel lie side by side.
+    together: int = 1
+
+    def shape(self, weights: np.ndarray) -> tuple[int, int, int]:
+        runs = len(self.mixing) or weights[0].size // self.run
+        steps = runs * -(-self.run // self.per_word)
+        return -(-len(weights) // self.width), steps, -(-self.width // self.lanes) * self.lanes
+
+    def size(self, weights: np.ndarray) -> int:
+        return math.prod(self.shape(weights)) * self.word.itemsize
+
+    def fill(self, weights: np.ndarray, memory: np.ndarray) -> None:
+        panels = memory.view(self.word).reshape(self.shape(weights))
+        zero_points = np.frombuffer(self.zero_points, np.int16)[:, None, None]
+        for number, panel in enumerate(panels):
+            start = min(number * self.width, len(weights) - self.width)
+            channels = slice(start, start + self.width)
+            part = weights[channels].reshape(self.width, -1, self.run)
+            words = self._words(part - zero_points[channels] if zero_points.size else part)
+            words = words[list(self.order)] if self.order else words
+            grouped = panel.reshape(-1, panel.shape[1], self.together)
+            grouped[:, : self.width] = words.reshape(self.width, -1, self.together).swapaxes(0, 1)
+            grouped[:, self.width :] = 0
+        if self.planar:
+            vectors = memory.view(self.dtype).reshape(-1, self.lanes, self.per_word)
+            vectors.reshape(-1)[:] = vectors.swapaxes(1, 2).flatten()
+
+    @property
+    def word(self) -> np.dtype:
+        return np.dtype(f"i{self.per_word * np.dtype(self.dtype).itemsize}")
+
+    def _words(self, filters: np.ndarray) -> np.ndarray:
+        if self.mixing:  # in double precision, which is exact for integers
+            filters = np.array(self.mixing) @ filters
+        runs = np.ascontiguousarray(filters, self.dtype)
+        if spare := -self.run % self.per_word:
+            runs = np.concatenate([runs, np.zeros((*runs.shape[:2], spare), runs.dtype)], axis=2)
+        return runs.reshape(self.width, -1).view(self.word)

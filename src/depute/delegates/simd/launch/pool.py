@@ -1,0 +1,92 @@
+"""The threads that share a program's work. `build/driver.py` is what they run.
+
+A worker is in Python only to sleep. It stays in native code for a whole program, and for a moment
+after it, in case another follows.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+
+import numpy as np
+
+from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.launch.cache import cached
+from depute.delegates.simd.launch.code import Code, Executable
+
+# What threads write lies this far apart, since some CPUs fetch two cache lines at once.
+LINE = 128
+# The lines of a pool's state: its settings, the job, a count, and a queue for each thread.
+SETTINGS, JOB, UNFINISHED, QUEUES = range(4)
+
+
+def launcher(threads: int) -> Callable[[ctypes.Array], None]:
+    """A job is the address of its tasks, that of its stages, and whether to flush to zero."""
+    driver = _driver()
+    return driver.function("run_alone", 1) if threads == 1 else partial(_run_shared, threads)
+
+
+@cache
+def _driver() -> Executable:
+    def build() -> tuple:
+        from depute.delegates.simd.build import driver
+
+        return tuple(driver.code(architecture))
+
+    architecture = cpu.host().architecture
+    return Executable(Code(*cached(("driver", architecture), build)))
+
+
+class _Pool:
+    def __init__(self, threads: int) -> None:
+        self._memory = np.zeros((QUEUES + threads + 1) * LINE // 8, np.int64)
+        state = self._memory[-self._memory.ctypes.data % LINE // 8 :]
+        state[:2] = threads, _yield_address()
+        self._address, self._lead = state.ctypes.data, _driver().function("lead", 2)
+        self._gates = [threading.Lock() for _ in range(1, threads)]
+        for number, gate in enumerate(self._gates, 1):
+            with suppress(RuntimeError):  # if no thread is to be had, the others take its share
+                work = partial(self._work, number, gate)
+                threading.Thread(target=work, name=f"depute-{number}", daemon=True).start()
+
+    def run(self, job: ctypes.Array) -> None:
+        for gate in self._gates:
+            if gate.locked():
+                gate.release()
+        self._lead(self._address, job)
+
+    def _work(self, number: int, gate: threading.Lock) -> None:
+        follow = _driver().function("follow", 2)
+        while True:
+            gate.acquire()
+            follow(self._address, number)
+
+
+# Programs take turns with these, so there are only as many as have ever run at once.
+_idle = defaultdict[int, list[_Pool]](list)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_idle.clear)  # a child has none of their threads
+
+
+def _run_shared(threads: int, job: ctypes.Array) -> None:
+    try:
+        pool = _idle[threads].pop()
+    except IndexError:
+        pool = _Pool(threads)
+    try:
+        pool.run(job)
+    finally:
+        _idle[threads].append(pool)
+
+
+def _yield_address() -> int:
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

@@ -1,0 +1,110 @@
+"""Gives an image its memory, and runs it in one native call."""
+
+import ctypes
+from collections.abc import Callable, Iterable, Sequence
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from depute.delegates.simd.launch import digest, pool
+from depute.delegates.simd.launch.code import Code, Executable
+from depute.delegates.simd.launch.image import Image, Packed, Scratch
+from depute.delegates.simd.launch.packing import Packing
+from depute.errors import InvokeError
+from depute.model import Tensor
+from depute.model.read import let_go
+from depute.runtime import arena
+
+# Every program of the process shares these, whatever its input's shape.
+_packed = WeakValueDictionary[Packed, np.ndarray]()
+
+
+class Constants:
+    """Finds a constant by its digest. It looks through `tensors` only as far as it must."""
+
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        self._unseen = (tensor for tensor in tensors if tensor.data is not None)
+        self._seen: dict[bytes, Tensor] = {}
+
+    def __getitem__(self, wanted: bytes) -> np.ndarray:
+        while wanted not in self._seen:
+            tensor = next(self._unseen)
+            self._seen[digest.of_values(tensor)] = tensor
+        data = self._seen[wanted].data
+        assert data is not None
+        return digest.raw(data)
+
+
+class Program:
+    def __init__(self, image: Image, arrays: Sequence[np.ndarray], constants: Constants) -> None:
+        self._code = Executable(Code(image.text, {}))
+        self._complaints, self._flags = image.complaints, np.zeros(2, np.int32)
+        self._regions = self._memory(image, arrays, constants)
+        starts = np.array([region.ctypes.data for region in self._regions], np.int64)
+        regions, offsets = _table(image.pointers).reshape(-1, 2).T
+        self._pointers = starts[regions] + offsets
+        self._calls = _table(image.calls).reshape(-1, 4) * [1, 8, 1, 1]
+        self._calls[:, :2] += self._code.address, self._pointers.ctypes.data
+        self._tasks = _table(image.tasks) * 4 * 8 + self._calls.ctypes.data
+        stages = _table(image.stages)
+        self._stages = np.append(stages, stages[-1])  # an empty one marks the end
+        self._is_shared = len(self._tasks) > len(stages)
+
+    def runner(self, threads: int, flush_to_zero: bool) -> Callable[[], None]:
+        """The call releases the GIL."""
+        tables = self._tasks.ctypes.data, self._stages.ctypes.data
+        job = (ctypes.c_int64 * 3)(*tables, flush_to_zero)
+        launch, flags = pool.launcher(threads if self._is_shared else 1), self._flags.data
+
+        def run() -> None:
+            launch(job)
+            if number := flags[0]:
+                flags[0] = 0
+                raise InvokeError(self._complaints[number - 1])
+
+        return run
+
+    def _memory(
+        self, image: Image, arrays: Sequence[np.ndarray], constants: Constants
+    ) -> list[np.ndarray]:
+        def each(kind: type) -> list:
+            return [kind(*fields) for name, *fields in image.regions if name == kind.__name__]
+
+        scratch = iter(arena.allocate([arena.Block(*block) for block in each(Scratch)]))
+        packed = _pack(each(Packed), constants)
+        find: dict[str, Callable[..., np.ndarray]] = {
+            "External": arrays.__getitem__,
+            "Flags": lambda: self._flags,
+            "Scratch": lambda *_: next(scratch),
+            "Literal": _aligned_copy,
+            "Borrowed": constants.__getitem__,
+            "Packed": lambda *fields: packed[Packed(*fields)],
+        }
+        return [find[name](*fields) for name, *fields in image.regions]
+
+
+def _table(content: bytes) -> np.ndarray:
+    return np.frombuffer(content, np.int64)
+
+
+def _aligned_copy(content: bytes) -> np.ndarray:
+    array = arena.aligned(len(content))
+    array[:] = np.frombuffer(content, np.uint8)
+    return array
+
+
+def _pack(regions: Sequence[Packed], constants: Constants) -> dict[Packed, np.ndarray]:
+    """New ones lie in one allocation, in the order of use, so that they can have huge pages."""
+    found = {region: known for region in regions if (known := _packed.get(region)) is not None}
+    views = {r: _weights(r, constants[r.digest]) for r in regions if r not in found}
+    sizes = [Packing(*region.packing).size(weights) for region, weights in views.items()]
+    for (region, weights), memory in zip(views.items(), arena.in_a_row(sizes), strict=True):
+        Packing(*region.packing).fill(weights, memory)
+        let_go(weights)
+        found[region] = _packed[region] = memory
+    return found
+
+
+def _weights(region: Packed, content: np.ndarray) -> np.ndarray:
+    shape, dtype, offset, strides = region.view
+    return np.ndarray(shape, dtype, content, offset, strides)

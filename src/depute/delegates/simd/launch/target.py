@@ -1,0 +1,52 @@
+"""Gets this CPU's answers and programs from the cache, or else from the compiler."""
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from types import ModuleType
+
+import numpy as np
+
+from depute.delegates.simd import isa
+from depute.delegates.simd.launch import cpu, digest
+from depute.delegates.simd.launch.cache import cached
+from depute.delegates.simd.launch.image import Image
+from depute.delegates.simd.launch.program import Constants, Program
+from depute.model import Node, Tensor
+from depute.runtime.delegate import Partition
+
+
+class Target:
+    def __init__(self) -> None:
+        self._cpu, self._isa = cpu.host(), isa.select()
+        self.device = f"{self._isa.name} on {self._cpu.name}"
+
+    def refusals(self, nodes: Sequence[Node]) -> list[str | None]:
+        subject = "refusals", *self._identity(), digest.of_graph(nodes)
+        return cached(subject, lambda: [_compiler().refusal(node, self._isa) for node in nodes])
+
+    def prepare(
+        self, partition: Partition, arrays: Sequence[np.ndarray], flush_to_zero: bool
+    ) -> Callable[[], None]:
+        for tensor, array in zip((*partition.inputs, *partition.outputs), arrays, strict=True):
+            fits = (array.shape, array.dtype) == (tensor.shape, tensor.dtype)
+            if not (fits and array.flags.c_contiguous):
+                raise ValueError(f"the array for tensor {tensor.index} has not its shape and type")
+        threads = min(partition.num_threads, cpu.usable_cores())  # more would only take turns
+        graph = digest.of_graph(partition.nodes, partition.inputs, partition.outputs)
+        subject = "program", *self._identity(), threads, graph
+        image = cached(subject, lambda: tuple(_compiler().compile(partition, self._isa, threads)))
+        program = Program(Image(*image), arrays, Constants(_tensors(partition)))
+        return program.runner(threads, flush_to_zero)
+
+    def _identity(self) -> tuple:
+        return self._cpu, self._isa.name
+
+
+def _compiler() -> ModuleType:
+    return import_module("depute.delegates.simd.compiler")
+
+
+def _tensors(partition: Partition) -> Iterator[Tensor]:
+    """Most programs need only the nodes' own constants, and then nothing is lowered."""
+    yield from (tensor for node in partition.nodes for tensor in node.inputs)
+    yield from _compiler().operands(partition)

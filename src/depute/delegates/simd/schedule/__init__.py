@@ -1,0 +1,87 @@
+"""Turns a partition's primitives into stages of calls to kernels, each on its own views."""
+
+from collections.abc import Sequence
+
+from depute.delegates.simd.isa import Isa
+from depute.delegates.simd.kernels.batch_matmul import batch_matmul
+from depute.delegates.simd.kernels.elementwise import elementwise
+from depute.delegates.simd.kernels.indexed import gather, take_slice
+from depute.delegates.simd.kernels.reduce import reduce
+from depute.delegates.simd.kernels.resize import resize
+from depute.delegates.simd.kernels.softmax import softmax
+from depute.delegates.simd.schedule import bands, layers, layout, movement
+from depute.delegates.simd.schedule.layout import Stored
+from depute.delegates.simd.schedule.stages import LEAST_PROGRAM, Stage
+from depute.delegates.simd.schedule.workspace import Workspace
+from depute.lower import primitives as p
+from depute.model import Tensor
+
+
+def schedule(
+    primitives: Sequence[p.Primitive], ends: Sequence[Tensor], isa: Isa, threads: int
+) -> Workspace:
+    """`ends` are the partition's inputs and outputs."""
+    w = Workspace(ends, isa, threads)
+    w.formats |= layout.choose_formats(primitives, isa)
+    w.places |= layout.choose_places(primitives, ends)
+    for step in bands.chained(w, primitives, ends):
+        if isinstance(step, bands.Chain):
+            bands.add(w, step)
+        else:
+            _add(w, step)
+    if sum(call.work for stage in w.stages for call in stage.calls()) < LEAST_PROGRAM:
+        w.stages = [Stage([[*stage.calls()]], stage.passes) for stage in w.stages]
+    return w
+
+
+def _add(w: Workspace, primitive: p.Primitive) -> None:
+    match primitive:
+        case p.Reshape():
+            movement.reshape(w, primitive)
+        case p.Copy():
+            movement.copy(w, primitive)
+        case p.UpdateSlice():
+            movement.update(w, primitive)
+        case p.Map():
+            w.emit(elementwise, w.epilogue(primitive))
+        case p.MatMul():
+            layers.matmul(w, primitive)
+        case p.Conv():
+            layers.convolution(w, primitive)
+        case p.TransposedConv():
+            layers.transposed_convolution(w, primitive)
+        case p.Depthwise() | p.Pool():
+            w.add(layers.by_rows(w, primitive))
+        case p.Resize(input=x):
+            w.emit(resize, w.view(x), primitive, w.epilogue(primitive))
+        case p.Reduce(input=x, function=function, axes=axes):
+            w.emit(reduce, w.view(x), function, axes, w.epilogue(primitive))
+        case p.Softmax(input=x, beta=beta):
+            w.emit(softmax, w.view(x), beta, w.epilogue(primitive))
+        case p.BatchMatMul(input=a, other=b):
+            w.emit(batch_matmul, w.view(a), w.view(b), w.epilogue(primitive))
+        case p.Gather(input=x, indices=indices, complaint=complaint):
+            w.emit(gather, w.table(x), w.view(indices), w.fault(complaint), w.epilogue(primitive))
+        case p.Slice(input=x, start=start, complaint=complaint):
+            w.emit(take_slice, w.view(x), w.view(start), w.fault(complaint), w.epilogue(primitive))
+        case p.Loop():
+            _loop(w, primitive)
+        case _:
+            raise NotImplementedError(type(primitive).__name__)
+
+
+def _loop(w: Workspace, loop: p.Loop) -> None:
+    for item, sequence in loop.items.items():
+        w.stored[item] = Stored(w.view(sequence).sliding(0, loop.passes))
+    for carry in loop.carries:
+        w.stored[carry.history] = w.new(carry.history, layout.plain_format(carry.history, w.isa))
+        history = w.view(carry.history)
+        w.move(carry.history, w.view(carry.initial), history[(slice(1),)])
+        w.stored[carry.before] = Stored(history.sliding(0, loop.passes))
+        w.stored[carry.after] = Stored(history.sliding(1, loop.passes))
+    w.formats |= layout.choose_formats(loop.body, w.isa)
+    (outside, threads), (w.stages, w.threads) = (w.stages, w.threads), ([], 1)
+    for primitive in loop.body:
+        _add(w, primitive)
+    body = [call for stage in w.stages for call in stage.calls()]
+    w.stages, w.threads = [*outside, Stage([body], loop.passes)], threads

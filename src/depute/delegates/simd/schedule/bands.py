@@ -1,0 +1,167 @@
+"""Runs a chain of layers a few rows at a time, so that the maps between them stay in the cache.
+
+Each of those maps is a ring of its latest rows. Threads take slabs of the chain's last output, and
+each has rings of its own.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from depute.delegates.simd.kernels.border import zero_rows
+from depute.delegates.simd.schedule import layers, layout
+from depute.delegates.simd.schedule.stages import Call, Stage, parts
+from depute.delegates.simd.schedule.workspace import Workspace
+from depute.delegates.simd.view import Ring
+from depute.lower import primitives as p
+from depute.model import Tensor
+from depute.ops.window import Window
+
+Link = p.Map | p.Conv | p.Depthwise | p.Pool  # a map can only be the first
+
+
+# Shares of the cache: the map that is worth a ring, and all that a chain may keep there.
+_LARGE_MAP, _ROOM = 0.5, 0.6
+_MOST_ROWS = 4
+# Neighbouring slabs both compute the rows between them. This many rows of its own make up for one.
+_ROWS_PER_REPEAT = 12
+_SLABS_PER_THREAD = 4
+
+
+class Chain(NamedTuple):
+    links: Sequence[Link]
+    # How many rows of the last output are made at a time.
+    band: int
+
+
+def chained(
+    w: Workspace, primitives: Sequence[p.Primitive], kept: Sequence[Tensor]
+) -> list[p.Primitive | Chain]:
+    """A chain takes its last link's place in the order, where all its inputs are ready."""
+    readers = Counter([*kept, *(t for primitive in primitives for t in primitive.reads())])
+    steps: dict[Tensor, p.Primitive | Chain] = {}
+    for layer in primitives:
+        steps[layer.output] = layer
+        if not isinstance(layer, p.Conv | p.Depthwise | p.Pool) or readers[layer.input] > 1:
+            continue
+        before = steps.get(layer.input)
+        links = [*before.links, layer] if isinstance(before, Chain) else [before, layer]
+        if isinstance(links[-2], Link) and _can_follow(w, links[-2], layer):
+            bands = range(_MOST_ROWS, 0, -1)
+            fitting = (n for n in bands if _footprint(w, links, n) <= _ROOM * w.isa.cache)
+            if band := next(fitting, 0):
+                del steps[layer.input]
+                steps[layer.output] = Chain(links, band)
+    return list(steps.values())
+
+
+def _can_follow(w: Workspace, producer: Link, layer: Link) -> bool:
+    between = layer.input
+    if between.size * w.format(between).dtype.itemsize <= _LARGE_MAP * w.isa.cache:
+        return False
+    # Only depthwise and pool kernels can follow a window around a ring.
+    if isinstance(layer, p.Conv) and (layer.windows[0].taps, layer.windows[0].stride) != (1, 1):
+        return False
+    return _goes_by_rows(w, producer) and _goes_by_rows(w, layer)
+
+
+def _goes_by_rows(w: Workspace, layer: Link) -> bool:
+    if not isinstance(layer, p.Conv):
+        return True
+    return layer.weights.shape[3] == layer.input.shape[3] and not layers.winograd_method(w, layer)
+
+
+def _slots(links: Sequence[Link], band: int) -> list[int]:
+    """How many rows of each link's input it takes to make one band of the last output."""
+    rows = [band]
+    for window in (link.windows[0] for link in reversed(links[1:])):
+        rows.insert(0, (rows[0] - 1) * window.stride + max(window.span, window.stride))
+    return rows[:-1]
+
+
+def _footprint(w: Workspace, links: Sequence[Link], band: int) -> int:
+    weights = sum(
+        link.weights.size * w.format(link.input).dtype.itemsize
+        for link in links
+        if isinstance(link, p.Weighted)
+    )
+    rings = (
+        layout.internal(link.input, w.format(link.input), w.isa, slots).padded.buffer.footprint
+        for link, slots in zip(links[1:], _slots(links, band), strict=True)
+    )
+    return weights + sum(rings)
+
+
+def add(w: Workspace, chain: Chain) -> None:
+    links, (batch, height, _, _) = chain.links, chain.links[-1].output.shape
+    for link, slots in zip(links[1:], _slots(*chain), strict=True):
+        w.stored[link.input] = layout.internal(link.input, w.format(link.input), w.isa, slots)
+    steps: list[_Step] = []
+    for link in links:
+        steps.append(_Step(w, link, steps[-1] if steps else None))
+
+    repeated = max(_slots(links, 1)[0] * height / links[0].output.shape[1] - 1, 0.25)
+    most = int(height / (repeated * _ROWS_PER_REPEAT)) * batch // w.threads
+    per_thread = min(max(most, 1), _SLABS_PER_THREAD) if w.threads > 1 else 1
+    slabs = parts(0, height, min(-(-per_thread * w.threads // batch), height))
+    tasks = [[*steps[-1].slab(n, *slab, chain.band)] for n in range(batch) for slab in slabs]
+    w.stages.append(Stage(tasks if w.threads > 1 else [[call for t in tasks for call in t]]))
+
+
+class _Step:
+    """A link, and how far it has got. It asks the link before it for the rows that it needs."""
+
+    def __init__(self, w: Workspace, link: Link, before: "_Step | None") -> None:
+        self._before, self._height = before, link.output.shape[1]
+        self._window = (
+            Window(1, 1, 1, 0, self._height) if isinstance(link, p.Map) else link.windows[0]
+        )
+        self._kernel, self._wraps = layers.by_rows(w, link), not isinstance(link, p.Conv)
+        stored = w.stored[link.output]
+        self._ring = ring if isinstance(ring := stored.padded.buffer, Ring) else None
+        # Rows are counted from the image's first, so those of the padding above it are negative.
+        self._top, self._bottom = -stored.margins[0], self._height + stored.margins[1]
+        is_padded = self._ring and any(stored.margins)
+        self._zero = w.kernel(zero_rows, stored.padded) if is_padded else None
+        self._image = self._next = 0
+
+    def slab(self, image: int, first: int, last: int, band: int) -> Iterator[Call]:
+        yield from self._start(image, first)
+        for row in range(first, last, band):
+            yield from self._advance(min(row + band, last))
+
+    def _start(self, image: int, row: int) -> Iterator[Call]:
+        self._image, self._next = image, max(row, 0)
+        if self._zero:  # the margins stay as they are, whichever row a slot holds
+            yield Call.whole(self._zero)
+        if self._before:
+            yield from self._before._start(image, self._first_read(self._next))
+
+    def _advance(self, end: int) -> Iterator[Call]:
+        """Makes the rows up to `end`."""
+        inside = min(end, self._height)
+        if self._before and self._next < inside:
+            yield from self._before._advance(self._first_read(inside - 1) + self._window.span)
+        while self._next < inside:
+            yield self._call(inside)
+        while self._zero and self._ring and self._next < min(end, self._bottom):
+            slot = (self._next - self._top) % self._ring.slots
+            yield Call(self._zero, slot, slot + 1)
+            self._next += 1
+
+    def _call(self, end: int) -> Call:
+        """As many of the rows as lie side by side in their rings."""
+        first, shifts = self._next, {}
+        sides = [(self, first)]
+        if self._before and not self._wraps:
+            sides.append((self._before, self._first_read(first)))
+        for step, row in sides:
+            if ring := step._ring:
+                laps, slot = divmod(row - step._top, ring.slots)
+                shifts[ring] = -laps * ring.slots * ring.row_bytes
+                end = min(end, first + ring.slots - slot)
+        self._next, above = end, self._image * self._height
+        return Call(self._kernel, above + first, above + end, shifts)
+
+    def _first_read(self, row: int) -> int:
+        return row * self._window.stride - self._window.before

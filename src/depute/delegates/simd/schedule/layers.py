@@ -1,0 +1,149 @@
+"""Layers with weights. All but depthwise ones are matrix products, on different views."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+from depute.delegates.simd import winograd
+from depute.delegates.simd.epilogue import Epilogue
+from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.kernels.conv import bias_alone, conv
+from depute.delegates.simd.kernels.depthwise import depthwise
+from depute.delegates.simd.kernels.elementwise import elementwise_rows
+from depute.delegates.simd.kernels.pool import pool
+from depute.delegates.simd.kernels.winograd import from_points, to_points
+from depute.delegates.simd.schedule import layout
+from depute.delegates.simd.schedule.stages import Call, Stage
+from depute.delegates.simd.schedule.workspace import Workspace
+from depute.delegates.simd.view import Buffer, Ring, View
+from depute.delegates.simd.weights import Filters, activation_type
+from depute.lower import primitives as p
+from depute.ops.window import Region, Window, Windows
+from depute.runtime.arena import ALIGNMENT
+
+ALL = slice(None)
+
+
+def matmul(w: Workspace, layer: p.MatMul) -> None:
+    depth = layer.weights.shape[1]
+    rows = w.input_of(layer).reshaped((layer.input.size // depth, 1, 1, depth))
+    w.emit(conv, rows, Filters.of(layer), w.epilogue(layer))
+
+
+def convolution(w: Workspace, layer: p.Conv) -> None:
+    image, filters = w.input_of(layer), Filters.of(layer)
+    epilogue, (channels, _, _, depth) = w.epilogue(layer), layer.weights.shape
+    if method := winograd_method(w, layer):
+        _winograd(w, image, method, filters, epilogue)
+        return
+    groups = image.shape[3] // depth
+    for group in range(groups):
+        inputs = slice(group * depth, (group + 1) * depth)
+        outputs = slice(group * channels // groups, (group + 1) * channels // groups)
+        patches = _patches(image[ALL, ALL, ALL, inputs], layer.windows)
+        w.emit(conv, patches, filters[outputs], _part(epilogue, (ALL, ALL, ALL, outputs)))
+
+
+def by_rows(w: Workspace, layer: p.Map | p.Conv | p.Depthwise | p.Pool) -> Kernel:
+    """A kernel whose units are the rows of its output. A convolution must have one group."""
+    if isinstance(layer, p.Map):
+        return w.kernel(elementwise_rows, w.epilogue(layer))
+    image = w.view(layer.input) if isinstance(layer, p.Pool) else w.input_of(layer)
+    epilogue = w.epilogue(layer)
+    if isinstance(layer, p.Conv):
+        patches = _patches(image, layer.windows)
+        return w.kernel(conv, patches, Filters.of(layer), epilogue, layer.output.shape[2])
+    if isinstance(image.buffer, Ring):
+        image = replace(image, wraps=image.buffer.slots)
+    if isinstance(layer, p.Pool):
+        return w.kernel(pool, image, layer, epilogue)
+    return w.kernel(depthwise, image, layer.windows, Filters.of(layer), epilogue)
+
+
+def transposed_convolution(w: Workspace, layer: p.TransposedConv) -> None:
+    """The outputs that are a stride apart meet the same taps, which makes a convolution."""
+    image, filters, epilogue = w.input_of(layer), Filters.of(layer), w.epilogue(layer)
+    top, _, left, _ = layout.needed_format(layer, w.isa).margins
+    _, height, width, _ = layer.output.shape
+    by_row, by_column = map(_phases, layer.windows, (height, width), (top, left))
+    for row, column in product(by_row, by_column):
+        part = _part(epilogue, (ALL, row.outputs, column.outputs))
+        if row.window.taps and column.window.taps:
+            patches = _patches(image[ALL, row.inputs, column.inputs], (row.window, column.window))
+            w.emit(conv, patches, filters.taps(row.taps, column.taps), part)
+        else:  # the stride skips these outputs
+            w.emit(bias_alone, image, filters, part)
+
+
+def winograd_method(w: Workspace, layer: p.Conv) -> winograd.Method | None:
+    return winograd.choose(layer, activation_type(layer, w.isa), w.isa)
+
+
+def _winograd(
+    w: Workspace, image: View, method: winograd.Method, filters: Filters, epilogue: Epilogue
+) -> None:
+    """Threads take whole blocks if there are enough. Otherwise they share each block's halves."""
+    takes_blocks = method.blocks >= 4 * w.threads or method.blocks % w.threads == 0
+    size, depth = image.dtype.itemsize, image.shape[3]
+    row = depth + depth * size % 4 // size
+    # An odd number of cache lines between points, so that they fall into different sets.
+    plane = (-(-method.block * row * size // ALIGNMENT) | 1) * ALIGNMENT // size
+    buffer = Buffer(method.points * plane * size, is_private=takes_blocks)
+    shape, strides = (method.points, method.block, depth), (plane, row, 1)
+    points = View(buffer, image.dtype, shape, strides, scale=image.scale)
+    halves = (
+        w.kernel(to_points, image, method, points),
+        w.kernel(from_points, points, method, filters, epilogue),
+    )
+    blocks = [
+        [Call(half, *_nth(half.units, method.blocks, block)) for half in halves]
+        for block in range(method.blocks)
+    ]
+    if takes_blocks and w.threads > 1:
+        w.stages.append(Stage(blocks))
+    elif takes_blocks:
+        w.stages.append(Stage([[call for block in blocks for call in block]]))
+    else:
+        w.stages += [Stage.of(call, w.threads) for block in blocks for call in block]
+
+
+def _nth(units: int, parts: int, number: int) -> tuple[int, int]:
+    return number * units // parts, (number + 1) * units // parts
+
+
+def _part(epilogue: Epilogue, region: Region) -> Epilogue:
+    return epilogue.each_view(lambda view: view[region])
+
+
+def _patches(image: View, windows: Windows) -> View:
+    """[batch, y, x, row, column, channel]: what each output pixel sees of a padded image."""
+    (rows, columns), (batch, _, _, depth) = windows, image.shape
+    by_batch, by_row, by_column, by_channel = image.strides
+    return image.restrided(
+        [batch, rows.outputs, columns.outputs, rows.taps, columns.taps, depth],
+        [
+            *(by_batch, by_row * rows.stride, by_column * columns.stride),
+            *(by_row * rows.dilation, by_column * columns.dilation, by_channel),
+        ],
+    )
+
+
+class _Phase(NamedTuple):
+    inputs: slice
+    taps: slice
+    outputs: slice
+    window: Window
+
+
+def _phases(window: Window, size: int, margin: int) -> Iterator[_Phase]:
+    stride = window.stride
+    for first in range(min(stride, size)):
+        newest, first_tap = divmod(first + window.before, stride)
+        count = len(range(first_tap, window.taps, stride))
+        yield _Phase(
+            inputs=slice(margin + newest - max(count - 1, 0), None),
+            taps=slice(first_tap + (count - 1) * stride, None, -stride) if count else slice(0),
+            outputs=slice(first, None, stride),
+            window=Window(count, 1, 1, 0, outputs=len(range(first, size, stride))),
+        )

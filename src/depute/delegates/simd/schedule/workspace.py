@@ -1,0 +1,126 @@
+"""A schedule in the making: where each tensor is, and the stages so far."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from depute.delegates.simd.epilogue import Epilogue
+from depute.delegates.simd.isa import Isa
+from depute.delegates.simd.kernel import Fault, Kernel
+from depute.delegates.simd.kernels.border import border
+from depute.delegates.simd.kernels.elementwise import elementwise
+from depute.delegates.simd.launch.image import External, Flags
+from depute.delegates.simd.schedule import layout
+from depute.delegates.simd.schedule.layout import Format, Stored
+from depute.delegates.simd.schedule.stages import Call, Stage
+from depute.delegates.simd.view import Buffer, View
+from depute.lower import primitives as p
+from depute.lower.expression import Load, loaded, stored_in, value_type
+from depute.model import Tensor
+from depute.ops.quantized import dequantize
+from depute.ops.window import Region
+
+
+class Workspace:
+    def __init__(self, ends: Sequence[Tensor], isa: Isa, threads: int) -> None:
+        self.isa, self.threads = isa, threads
+        self.stages: list[Stage] = []
+        # What kernels may find wrong with their data. They go on safely, and leave a number.
+        self.complaints: list[str] = []
+        self._flags = Buffer(8, Flags())
+        # Wishes for the tensors that have no memory yet: a format, or a part of another tensor.
+        self.formats: dict[Tensor, Format] = {}
+        self.places: dict[Tensor, tuple[Tensor, Region]] = {}
+        self.stored = {
+            t: Stored(layout.external(t, Buffer(t.nbytes, External(i)), t.shape, t.dtype))
+            for i, t in enumerate(ends)
+        }
+
+    # Kernels
+
+    def kernel(self, generate: Callable[..., None], *arguments: Any) -> Kernel:
+        generate(kernel := Kernel(self.isa), *arguments)
+        return kernel
+
+    def add(self, kernel: Kernel) -> None:
+        self.stages.append(Stage.of(Call.whole(kernel), self.threads))
+
+    def emit(self, generate: Callable[..., None], *arguments: Any) -> None:
+        self.add(self.kernel(generate, *arguments))
+
+    def fault(self, complaint: str) -> Fault:
+        self.complaints.append(complaint)
+        return Fault(self._flags, len(self.complaints))
+
+    def move(self, output: Tensor, source: View, target: View) -> None:
+        """`output` gives the scale, if the target is quantized."""
+        source, target = source.squeezed(), target.squeezed()
+        assert source.shape == target.shape
+        self.emit(elementwise, Epilogue(target, stored_in(output, Load(output)), {output: source}))
+
+    # Tensors
+
+    def view(self, tensor: Tensor) -> View:
+        if tensor.data is not None and tensor not in self.stored:
+            self.stored[tensor] = Stored(_constant(tensor, _values(tensor)))
+        return self.stored[tensor].view()
+
+    def table(self, tensor: Tensor) -> View:
+        """A constant stays as the file has it, since it may be large and is read sparsely."""
+        return self.view(tensor) if tensor.data is None else _constant(tensor, tensor.data)
+
+    def new(self, tensor: Tensor, wanted: Format) -> Stored:
+        stored = layout.internal(tensor, wanted, self.isa)
+        if any(wanted.margins):
+            self.emit(border, stored.padded, stored.view())
+        return stored
+
+    def format(self, tensor: Tensor) -> Format:
+        return self.formats.get(tensor) or layout.plain_format(tensor, self.isa)
+
+    def output(self, tensor: Tensor) -> View:
+        if tensor in self.places and tensor not in self.stored:
+            whole, region = self.places[tensor]
+            self.stored[tensor] = Stored(self.output(whole)[region])
+        elif tensor not in self.stored:
+            self.stored[tensor] = self.new(tensor, self.format(tensor))
+        return self.view(tensor)
+
+    def epilogue(self, primitive: p.Computed) -> Epilogue:
+        output = self.output(primitive.output)
+        operands = {t: self._operand(t, output, primitive) for t in loaded(primitive.epilogue)}
+        return Epilogue(output, primitive.epilogue, operands)
+
+    def input_of(self, layer: p.Weighted) -> View:
+        """With the padding that the layer needs. It is copied if it is not stored that way."""
+        tensor, need = layer.input, layout.needed_format(layer, self.isa)
+        view, stored = self.view(tensor), self.stored[tensor]
+        depth = 4 if isinstance(layer, p.Depthwise) else layer.weights.shape[-1]
+        overreads = depth * need.dtype.itemsize % 4 and view.buffer.region is not None
+        flat_enough = view.is_dense or not isinstance(layer, p.MatMul)
+        if overreads or not flat_enough or not stored.format.serves(need):
+            stored = self.new(tensor, need)
+            self.move(tensor, view, stored.view())
+        return stored.view(need.margins)
+
+    def _operand(self, tensor: Tensor, output: View, user: p.Computed) -> View:
+        short_rows = len(output.shape) > 1 and output.shape[-1] < self.isa.lanes
+        if isinstance(user, p.Map) and short_rows and tensor.data is not None and tensor.size < 16:
+            # Constants for each of an image's three colours, repeated so that rows fill vectors.
+            shape = np.broadcast_shapes(tensor.shape, output.shape[-2:])
+            repeated = np.broadcast_to(_values(tensor), shape).copy()
+            return _constant(tensor, repeated).broadcast(output.shape)
+        return self.view(tensor).broadcast(output.shape)
+
+
+def _constant(tensor: Tensor, values: np.ndarray) -> View:
+    return layout.external(tensor, Buffer.of(values, tensor), values.shape, values.dtype)
+
+
+def _values(constant: Tensor) -> np.ndarray:
+    assert constant.data is not None
+    if constant.type == "FLOAT32":
+        return constant.data
+    dtype = np.float32 if value_type(constant) == "FLOAT32" else constant.dtype
+    return np.asarray(dequantize(constant, constant.data), dtype)

@@ -1,0 +1,80 @@
+"""The cost model of a matrix product: which tile of pixels by channels to keep in registers.
+
+Costs are in cycles of a core that does two dots and two loads in each, and takes four for a dot.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from depute.delegates.simd.isa import Isa
+from depute.model import Shape
+
+_MOST_PIXELS, _MOST_VECTORS = 12, 8
+# Each pixel that may lie in another row than the first needs an address register.
+_MOST_SCATTERED = 8
+
+
+class Tile(NamedTuple):
+    cycles: float  # of the whole product
+    pixels: int
+    panels: int
+
+
+@lru_cache(1024)
+def panel_width(isa: Isa, dtype: np.dtype, channels: int) -> int:
+    """It does not depend on the pixels, so that one copy of the weights serves every shape."""
+
+    def per_pixel(vectors: int) -> float:
+        counts = (n for n in range(1, _MOST_SCATTERED + 1) if _fits(isa, dtype, n, vectors))
+        best = min(_step(isa, dtype, count, vectors) / count for count in counts)
+        return best * -(-channels // (vectors * isa.lanes))
+
+    return min(min(range(1, 5), key=per_pixel) * isa.lanes, channels)
+
+
+@lru_cache(1024)
+def choose_tile(
+    isa: Isa, dtype: np.dtype, grid: Shape, channels: int, steps: int, unit: int = 0
+) -> Tile:
+    """For pixels on this grid, in calls that each do `unit` or a multiple of it, if that is set."""
+    width, pixels = panel_width(isa, dtype, channels), math.prod(grid)
+    per_panel, total, unit = -(-width // isa.lanes), -(-channels // width), unit or pixels
+    tiles = []
+    for panels in range(1, min(total, _MOST_VECTORS // per_panel) + 1):
+        for count in range(1, min(unit, _MOST_PIXELS) + 1):
+            vectors, scattered = panels * per_panel, is_scattered(grid, count, unit)
+            if _fits(isa, dtype, count, vectors) and not (scattered and count > _MOST_SCATTERED):
+                overhead = 8 + count * (vectors + 3 * scattered)
+                calls = pixels / unit * -(-unit // count) * -(-total // panels)
+                cycles = calls * (steps * _step(isa, dtype, count, vectors) + overhead)
+                tiles.append(Tile(cycles, count, panels))
+    return min(tiles)
+
+
+def is_scattered(grid: Shape, count: int, unit: int) -> bool:
+    """Whether a tile may run over the end of a row."""
+    return len(grid) > 1 and bool(grid[-1] % count or unit % count)
+
+
+def uses_matrices(isa: Isa, dtype: np.dtype) -> bool:
+    return isa.multiplies_matrices and dtype.itemsize == 1
+
+
+def _fits(isa: Isa, dtype: np.dtype, count: int, vectors: int) -> bool:
+    if uses_matrices(isa, dtype):  # in pairs of pixels, with two registers of weights at a time
+        count += count % 2
+        held = count + 4
+    elif isa.dots_by_lane:
+        held = count + vectors
+    else:
+        held = (vectors if count > 1 else 1) + 1 + isa.needs_spare(dtype)
+    return count * vectors <= min(isa.accumulators, isa.registers - held)
+
+
+def _step(isa: Isa, dtype: np.dtype, count: int, vectors: int) -> float:
+    count += count % 2 * uses_matrices(isa, dtype)
+    loads = vectors + count / (4 if isa.dots_by_lane else 1)
+    return max(count * vectors / 2, loads / 2, 4) + loads / 16
