@@ -28,9 +28,9 @@ def _no_isa_cap(monkeypatch):
 
 @pytest.fixture
 def forget_registrations():
-    from depute.ops.registry import OPERATORS
+    from depute.ops.registry import operators
 
-    before = dict(OPERATORS)
+    before = dict(operators())
     yield
-    OPERATORS.clear()
-    OPERATORS.update(before)
+    operators().clear()
+    operators().update(before)

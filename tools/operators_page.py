@@ -8,7 +8,7 @@ from collections import defaultdict
 from depute.delegates import Simd
 from depute.files import write_atomically
 from depute.model import parse, schema
-from depute.ops.registry import CONTROL_FLOW, OPERATORS
+from depute.ops.registry import CONTROL_FLOW, operators
 from depute.runtime.resolve import Resolver
 from tests.support.cases import CASES, instances
 from tests.support.peer import ROOT
@@ -87,8 +87,8 @@ def page():
         rows = (f"| {name} | {' | '.join(found.get(name, ('f32', '')))} |" for name in names)
         return "\n".join(["| Operator | `reference` | `simd` |", "|---|---|---|", *rows]) + "\n"
 
-    builtin = sorted({*OPERATORS, *CONTROL_FLOW} & {*schema.OPERATORS})
-    custom = [kind.removeprefix("CUSTOM:") for kind in OPERATORS if kind.startswith("CUSTOM:")]
+    builtin = sorted({*operators(), *CONTROL_FLOW} & {*schema.OPERATORS})
+    custom = [kind.removeprefix("CUSTOM:") for kind in operators() if kind.startswith("CUSTOM:")]
     custom.sort(key=lambda name: (name not in found, name.lower()))
     parts = INTRODUCTION.format(count=len(builtin)), "## Builtin\n", table(builtin)
     return "\n".join([*parts, CUSTOM, table(custom)])

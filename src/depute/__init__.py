@@ -7,8 +7,7 @@ from depute.model import Node, Quantization, Tensor
 from depute.ops.custom import register_op
 from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.report import Delegation, NodeReport
-
-__version__ = "0.1.0"
+from depute.version import __version__ as __version__
 
 __all__ = [
     "Delegate",

@@ -2,12 +2,12 @@
 
 import pytest
 
-from depute.delegates.simd import isa
 from depute.lower.primitives import TYPES
 from depute.lower.rules import RULES
-from tests.support import guard_pages
+from tests.support import guard_pages, instruction_sets
 from tests.support.cases import CASES, instances
 from tests.support.graphs import assert_close, owners
+from tests.support.instruction_sets import REAL, STAND_INS
 
 SMALL_INTEGERS = ("INT8", "UINT8", "INT16")
 # What has a rule and one of the primitives' types, and yet is refused.
@@ -26,26 +26,33 @@ TAKEN = [
 TILED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
 
 # These change only what is done with bytes, so they skip the cases that have none.
-BYTE_EXTENSIONS = ("avx-vnni", "avx512-vnni", "avx512-vbmi")
-
-# (delegate, its environment, where its random cases start, operator, type)
-TARGETS = [
-    pytest.param("simd", {"DEPUTE_ISA": i.name}, 100 * n, op, type, id=f"simd-{i.name}-{op}-{type}")
-    for n, i in enumerate(isa.available())
-    for op, type in TAKEN
-    if i.name not in BYTE_EXTENSIONS or "INT8" in type or op in TILED
-]
+BYTE_EXTENSIONS = ("avx-vnni", "avx512-vnni", "avx512-vbmi", "neon-dot", "neon-i8mm")
 
 
-@pytest.mark.parametrize(("delegate", "environment", "first", "op", "type"), TARGETS)
-def test_operator(delegate, environment, first, op, type, monkeypatch, request):
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
+def targets():
+    """(delegate, instruction set, where its random cases start, operator, type)
+
+    The quick tests have the tiled operators on every instruction set, and the rest on the best two.
+    """
+    general = [kind for kind in REAL if kind.name not in BYTE_EXTENSIONS]
+    for n, kind in enumerate([*REAL, *STAND_INS]):
+        is_quick = kind in general[-2:] or (kind in REAL and kind not in general)
+        for op, type in TAKEN:
+            if kind.name not in BYTE_EXTENSIONS or "INT8" in type or op in TILED:
+                marks = [] if is_quick or (op in TILED and "/" not in type) else [pytest.mark.slow]
+                name = f"simd-{kind.name}-{op}-{type}"
+                yield pytest.param("simd", kind, 100 * n, op, type, id=name, marks=marks)
+
+
+@pytest.mark.parametrize(("delegate", "kind", "first", "op", "type"), [*targets()])
+def test_operator(delegate, kind, first, op, type, monkeypatch, request):
+    instruction_sets.share_everything(monkeypatch)
     count = (16 if op in TILED and "/" not in type else 3) * request.config.getoption("--effort")
     for number, graph in enumerate(instances(op, type, count, first)):
         wanted = graph.runs(graph.open(delegates="reference"))
         guard_pages.install(monkeypatch, "before" if number % 3 == 2 else "after")
-        interpreter = graph.open(delegates=delegate, strict=True)
+        instruction_sets.use(monkeypatch, kind, cache=2048 if number % 4 > 1 else 512 << 10)
+        interpreter = graph.open(delegates=delegate, strict=True, num_threads=1 + number % 2 * 2)
         assert_close(graph.runs(interpreter), wanted, graph)
         assert owners(interpreter) == [delegate] or interpreter.delegation.folded
 

@@ -6,7 +6,7 @@ import pytest
 
 from depute.model import Model, Node, Subgraph, schema
 from depute.model.write import serialize
-from depute.ops.registry import CONTROL_FLOW, OPERATORS
+from depute.ops.registry import CONTROL_FLOW, operators
 from tests.support.cases import CASES, instances
 from tests.support.graphs import assert_close
 from tests.support.peer import litert
@@ -69,7 +69,7 @@ def test_operator(op, type, request):
 
 
 def test_every_operator_has_a_case():
-    untested = {kind.removeprefix("CUSTOM:") for kind in OPERATORS} - {op for op, _ in CASES}
+    untested = {kind.removeprefix("CUSTOM:") for kind in operators()} - {op for op, _ in CASES}
     elsewhere = """DENSIFY VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE HASHTABLE HASHTABLE_FIND
     HASHTABLE_IMPORT HASHTABLE_SIZE MaxPoolingWithArgmax2D MaxPoolWithArgmax MaxUnpooling2D
     Landmarks2TransformMatrix TransformLandmarks TransformTensorBilinear"""
@@ -86,6 +86,6 @@ def test_every_builtin_operator_of_litert_is_known():
             return "Didn't find op" not in str(error)
         return True
 
-    unknown = {*schema.OPERATORS} - {*OPERATORS, *CONTROL_FLOW, "CUSTOM"}
+    unknown = {*schema.OPERATORS} - {*operators(), *CONTROL_FLOW, "CUSTOM"}
     assert litert_has("ADD", 1) and unknown
     assert [op for op in unknown if litert_has(op, 1) or litert_has(op, 2)] == []

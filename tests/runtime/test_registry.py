@@ -20,7 +20,9 @@ def plugins(tmp_path, monkeypatch):
 
 
 def test_the_built_in_delegates_are_entry_points():
-    declared = {entry.name: entry.value for entry in entry_points(group=registry.GROUP)}
+    declared = {
+        entry.name: (entry.module, entry.attr) for entry in entry_points(group=registry.GROUP)
+    }
     assert registry.BUILT_IN.items() <= declared.items()
 
 

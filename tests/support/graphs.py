@@ -214,3 +214,15 @@ def assert_close(got, wanted, context="", steps=1):
 
 def owners(interpreter):
     return [node.delegate for node in interpreter.delegation.nodes]
+
+
+def on_simd(g, *outputs, **arguments):
+    interpreter = g.open(*outputs, strict=True, **arguments)
+    assert set(owners(interpreter)) == {"simd"}
+    return g.run(interpreter)
+
+
+def assert_identical(got, wanted, context=""):
+    assert len(got) == len(wanted) > 0
+    for a, b in zip(got, wanted, strict=True):
+        np.testing.assert_array_equal(a, b, str(context), strict=True)

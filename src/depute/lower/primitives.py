@@ -4,7 +4,8 @@ A primitive is defined on real values: a quantized tensor stands for what it deq
 padding is real zero.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from depute.lower.expression import Expr, loaded
@@ -212,3 +213,8 @@ class Loop(Primitive):
         own = {*self.items, *(c.before for c in self.carries), *(p.output for p in self.body)}
         shared = (tensor for p in self.body for tensor in p.reads() if tensor not in own)
         return [*(carry.initial for carry in self.carries), *self.items.values(), *shared]
+
+
+def count_reads(primitives: Iterable[Primitive], kept: Iterable[Tensor]) -> Counter[Tensor]:
+    """Being kept counts as a read, and so does each use by one primitive."""
+    return Counter([*kept, *(tensor for primitive in primitives for tensor in primitive.reads())])

@@ -1,36 +1,18 @@
 """What each operator means: its shape rule, its NumPy kernel and its cost."""
 
-from depute.ops import (  # noqa: F401  (importing a family registers it)
+from depute.ops import (  # noqa: F401  (importing a family registers it; `registry` has the rest)
     activations,
-    alignment,
     arithmetic,
-    audio,
     conversion,
     convolution,
-    convolution3d,
-    creation,
-    detection,
-    gathering,
     joining,
-    logic,
-    lookup,
     matmul,
     normalization,
     pooling,
-    random,
-    recurrent,
     reduction,
     reshaping,
     resize,
-    scattering,
-    searching,
-    signal,
     slicing,
-    stablehlo,
-    suppression,
-    text,
-    unpooling,
-    variables,
 )
 from depute.ops.dynamic import DynamicNode
 from depute.ops.registry import (

@@ -7,7 +7,7 @@ import numpy as np
 
 from depute.model import Node, Shape, Tensor
 from depute.ops.checks import DynamicShape
-from depute.ops.registry import operator
+from depute.ops.registry import operator, operators
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Rule = Callable[[Node], Any]
@@ -39,6 +39,8 @@ def register_op(name: str, function: Any = None, *, shape: Rule | None = None) -
         found = shape(node)
         is_one = all(isinstance(size, int | np.integer) for size in found)
         return [tuple(found)] if is_one else [tuple(each) for each in found]
+
+    operators()  # so that one of depute's own does not come later and replace it
 
     @operator(f"CUSTOM:{name}", shape=rule, has_effects=True)
     def kernel(node: Node, _: object, *arrays: np.ndarray | None) -> list[Any]:

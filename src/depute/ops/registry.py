@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +22,8 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 # The runtime runs these itself, since they call subgraphs.
 CONTROL_FLOW = ("WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "CALL_ONCE")
 _OURS = (PrepareError, InvokeError, ModelError)
+# These call a subgraph that holds one operation, which the runtime turns into an option.
+WITH_COMPUTATION = ("STABLEHLO_SCATTER", "STABLEHLO_REDUCE_WINDOW")
 _TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP", "DEQUANTIZE")
 
 
@@ -36,7 +40,27 @@ class Operator:
     has_effects: bool = False
 
 
-OPERATORS: dict[str, Operator] = {}
+_operators: dict[str, Operator] = {}
+# Most models have none of these, and importing them would be a good part of starting up.
+_RARE_FAMILIES = (
+    "alignment audio convolution3d creation detection gathering logic lookup random recurrent "
+    "scattering searching signal stablehlo suppression text unpooling variables"
+)
+
+
+@cache
+def operators() -> dict[str, Operator]:
+    for family in _RARE_FAMILIES.split():
+        import_module(f"depute.ops.{family}")
+    return _operators
+
+
+def _find(node: Node) -> Operator | None:
+    return _operators.get(node.kind) or operators().get(node.kind)
+
+
+def _known(node: Node) -> Operator:
+    return _find(node) or _operators[node.kind]
 
 
 def operator(*kinds: str, shape: ShapeRule, **traits: Any) -> Callable[[Kernel], Kernel]:
@@ -50,14 +74,14 @@ def operator(*kinds: str, shape: ShapeRule, **traits: Any) -> Callable[[Kernel],
     parameters = tuple(inspect.signature(shape).parameters.values())[1:]
 
     def register(kernel: Kernel) -> Kernel:
-        OPERATORS.update(dict.fromkeys(kinds, Operator(shape, kernel, parameters, **traits)))
+        _operators.update(dict.fromkeys(kinds, Operator(shape, kernel, parameters, **traits)))
         return kernel
 
     return register
 
 
 def why_unknown(node: Node) -> str | None:
-    if node.kind in OPERATORS or node.kind in CONTROL_FLOW:
+    if node.kind in CONTROL_FLOW or _find(node):
         return None
     if node.custom_options is None:
         return "this operator is not supported"
@@ -75,19 +99,19 @@ def why_unknown(node: Node) -> str | None:
 
 
 def state_of(node: Node) -> list[Tensor]:
-    positions = OPERATORS[node.kind].state if node.kind in OPERATORS else ()
+    positions = known.state if (known := _find(node)) else ()
     if node.kind == "LSTM" and node.options["kernel_type"] == "BASIC":
         positions = (1, 4)
     return [tensor for position in positions if (tensor := node.operand(position))]
 
 
 def has_effects(node: Node) -> bool:
-    return node.kind in OPERATORS and OPERATORS[node.kind].has_effects
+    return (known := _find(node)) is not None and known.has_effects
 
 
 def is_constant(node: Node) -> bool:
     """Whether the outputs are known before the model runs."""
-    known = OPERATORS[node.kind]
+    known = _known(node)
     if known.has_effects or any(tensor.is_dynamic for tensor in node.inputs):
         return False
     return not known.reads_values or all(tensor.data is not None for tensor in node.inputs)
@@ -97,7 +121,7 @@ def shaped(node: Node) -> Node:
     """With the shapes of its outputs inferred. Raises `PrepareError` if the node cannot run."""
     if reason := why_unknown(node):
         raise PrepareError(reason)
-    known = OPERATORS[node.kind]
+    known = _known(node)
     require(node.outputs or known.has_effects, "it has no output")
     for tensor in (*node.inputs, *node.outputs):
         require(not tensor.is_opaque, f"{tensor.type} is supported only for constants")
@@ -136,7 +160,7 @@ def evaluate_unshaped(
 
 def cost(node: Node) -> int:
     """Multiply-adds. An operator with none counts one for each element of its largest tensor."""
-    known = OPERATORS.get(node.kind)
+    known = _find(node)
     if known and known.cost:
         return known.cost(node)
     return max((tensor.size for tensor in (*node.inputs[:1], *node.outputs)), default=0)
@@ -146,7 +170,7 @@ def _call(
     node: Node, inputs: Sequence[np.ndarray | None], resources: Resources | None
 ) -> list[np.ndarray]:
     """Kernels see float16 as float32."""
-    known = OPERATORS[node.kind]
+    known = _known(node)
     operands = [x.astype("f") if x is not None and x.dtype.char == "e" else x for x in inputs]
     for position in node.omitted:
         operands.insert(position, None)

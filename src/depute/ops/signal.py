@@ -18,7 +18,10 @@ def _rfft2d_shape(node: Node, x: Tensor, length: Tensor) -> Shape:
 
 @operator("RFFT2D", shape=_rfft2d_shape)
 def rfft2d(node: Node, x: np.ndarray, length: np.ndarray) -> np.ndarray:
-    return np.fft.rfft2(x.astype(np.float64), length.ravel().tolist(), axes=(-2, -1))
+    height, width = length.ravel().tolist()
+    rows = np.fft.rfft(x[..., :height, :].astype(np.float64), width)
+    # Audio models have one row, and NumPy would take long to find that it stays as it is.
+    return rows if rows.shape[-2] == height == 1 else np.fft.fft(rows, height, axis=-2)
 
 
 def _part_shape(node: Node, x: Tensor) -> Shape:

@@ -23,8 +23,6 @@ from depute.ops.checks import (
 from depute.ops.memory import check_room
 from depute.ops.registry import operator
 
-WITH_COMPUTATION = ("STABLEHLO_SCATTER", "STABLEHLO_REDUCE_WINDOW")
-
 _FUNCTIONS: dict[str, np.ufunc] = {
     **dict(ADD=np.add, MUL=np.multiply, MINIMUM=np.minimum, MAXIMUM=np.maximum),
     **dict(LOGICAL_AND=np.logical_and, LOGICAL_OR=np.logical_or),

@@ -1,13 +1,11 @@
 """An interpreter's delegates in the order that they are asked, and what a failure does to them."""
 
-import logging
 import os
 import sys
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from depute.errors import DelegateError, DelegateWarning
 from depute.runtime import registry
@@ -16,8 +14,7 @@ from depute.runtime.reference import Reference
 
 Request = str | Delegate | Callable[[], Delegate]
 
-_log = logging.getLogger("depute")
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 # How many chains hold each delegate, by id: one that is shared is closed by its last user.
 _users: Counter[int] = Counter()
@@ -95,7 +92,7 @@ class Chain:
         if self.strict:
             raise DelegateError(f"the delegate {name!r} {cause}") from error
         self.failures[name] = cause
-        _log.debug("the delegate %r failed", name, exc_info=error)
+        _log(error, "the delegate %r failed", name)
         message = f"the delegate {name!r} was dropped, because it {cause}"
         warnings.warn(message, DelegateWarning, stacklevel=_callers_level())
 
@@ -123,8 +120,13 @@ def _release(delegate: Delegate) -> None:
         del _users[id(delegate)]
     try:
         delegate.close()
-    except Exception:  # the other delegates still have to be closed
-        _log.debug("the delegate %r failed to close", delegate.name, exc_info=True)
+    except Exception as error:  # the other delegates still have to be closed
+        _log(error, "the delegate %r failed to close", delegate.name)
+
+
+def _log(error: Exception, message: str, name: str) -> None:
+    if logging := sys.modules.get("logging"):  # if nobody has imported it, nobody is listening
+        logging.getLogger("depute").debug(message, name, exc_info=error)
 
 
 def _callers_level() -> int:

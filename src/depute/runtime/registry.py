@@ -1,7 +1,8 @@
 """Finds delegates by name. Each is imported only when it is asked for."""
 
 from collections.abc import Callable
-from importlib.metadata import EntryPoint, entry_points
+from functools import partial
+from importlib import import_module
 
 from depute.runtime.delegate import Delegate
 
@@ -10,20 +11,25 @@ GROUP = "depute.delegates"
 # These two are entry points like any other. They are repeated here because every interpreter
 # needs them, even in a frozen app that has no package metadata, and a search takes milliseconds.
 BUILT_IN = {
-    "simd": "depute.delegates.simd:Simd",
-    "reference": "depute.runtime.reference:Reference",
+    "simd": ("depute.delegates.simd", "Simd"),
+    "reference": ("depute.runtime.reference", "Reference"),
 }
 
 
-def installed() -> dict[str, EntryPoint]:
+def installed() -> dict[str, Callable[[], Delegate]]:
+    from importlib.metadata import entry_points  # slow to import
+
     others = {entry.name: entry for entry in entry_points(group=GROUP)}
-    ours = {name: EntryPoint(name, target, GROUP) for name, target in BUILT_IN.items()}
-    return ours | {name: others[name] for name in sorted(others) if name not in ours}
+    names = sorted(others.keys() - BUILT_IN.keys())
+    ours = {name: factory(name) for name in BUILT_IN}
+    return ours | {name: partial(lambda entry: entry.load()(), others[name]) for name in names}
 
 
 def factory(name: str) -> Callable[[], Delegate]:
     """What makes the delegate. Calling it may fail; an unknown name fails here."""
-    entry = EntryPoint(name, BUILT_IN[name], GROUP) if name in BUILT_IN else installed().get(name)
-    if entry is None:
-        raise ValueError(f"unknown delegate {name!r}: choose from auto, {', '.join(installed())}")
-    return lambda: entry.load()()
+    if name in BUILT_IN:
+        module, kind = BUILT_IN[name]
+        return lambda: getattr(import_module(module), kind)()
+    if name not in (known := installed()):
+        raise ValueError(f"unknown delegate {name!r}: choose from auto, {', '.join(known)}")
+    return known[name]

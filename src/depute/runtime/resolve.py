@@ -19,8 +19,8 @@ from depute.model.validate import check_shape, check_tensor
 from depute.ops.checks import DynamicShape, describe, require, require_scalar
 from depute.ops.memory import check_room
 from depute.ops.quantized import zero_of
+from depute.ops.registry import WITH_COMPUTATION
 from depute.ops.resources import Resources
-from depute.ops.stablehlo import WITH_COMPUTATION
 from depute.runtime import rewrite
 from depute.runtime.resolved import Resolved
 

@@ -3,14 +3,14 @@
 import sys
 from typing import Any
 
-from depute.shim.finder import Finder
-
 __all__ = ["install"]
 
 
 def install() -> None:
     """Imports from now on get depute's `Interpreter`, here and in `multiprocessing` children."""
-    import multiprocessing.spawn  # here, since `import depute` should not pay for it
+    import multiprocessing.spawn  # here, since `import depute` should not pay for these
+
+    from depute.shim.finder import Finder
 
     if any(isinstance(finder, Finder) for finder in sys.meta_path):
         return

@@ -6,19 +6,7 @@ from depute.delegates.simd import isa
 from tests.support import guard_pages
 from tests.support.delegates import line, random_graph
 from tests.support.environments import python
-from tests.support.graphs import Graph, assert_close, owners
-
-
-@pytest.fixture(params=[i.name for i in isa.available()])
-def each_isa(request, monkeypatch):
-    monkeypatch.setenv("DEPUTE_ISA", request.param)
-    assert depute.delegates.Simd().device.startswith(f"{request.param} on ")
-
-
-def on_simd(g, *outputs):
-    interpreter = g.open(*outputs, strict=True)
-    assert set(owners(interpreter)) == {"simd"}
-    return g.run(interpreter)
+from tests.support.graphs import Graph, assert_close, on_simd, owners
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -78,6 +66,17 @@ def test_the_guard_pages_really_fault(side, offset):
     read = f"a = guarded(40, {side!r}); ctypes.string_at(a.ctypes.data + {{}}, 1)"
     assert python(setup + read.format(39)).returncode == 0
     assert python(setup + read.format(offset)).returncode < 0
+
+
+@pytest.mark.parametrize("kind", isa.available(), ids=lambda kind: kind.name)
+def test_the_instruction_set_can_be_capped(kind, monkeypatch):
+    monkeypatch.setenv("DEPUTE_ISA", kind.name)
+    assert depute.delegates.Simd().device.startswith(f"{kind.name} on ")
+
+
+def test_another_architectures_cap_changes_nothing(monkeypatch):
+    monkeypatch.setenv("DEPUTE_ISA", "avx2" if isa.Neon in isa.available() else "neon")
+    assert type(isa.select()) is isa.available()[-1]
 
 
 def test_a_mistyped_instruction_set(monkeypatch):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from depute.delegates.simd.build.assemble import assemble
+from depute.delegates.simd.codegen.assemble import assemble
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.schedule import layout, schedule

@@ -70,6 +70,8 @@ class Vec:
     name: str
     element: str
     lanes: int
+    # For a shuffle, the vector and lane that each lane came from.
+    origins: tuple[tuple["Vec", int], ...] = field(default=(), repr=False)
 
     @property
     def type(self) -> str:
@@ -166,11 +168,17 @@ class Vec:
 
     def shuffle(self, order: Iterable[int], other: "Vec | float" = 0) -> "Vec":
         """Lanes past this vector's last come from `other`."""
-        order = list(order)
+        order, second = list(order), self.like(other)
         if order == list(range(self.lanes)):
             return self
+        picked = [(self, i) if i < self.lanes else (second, i - self.lanes) for i in order]
+        # LLVM does not always see that a shuffle of a shuffle is a simple one.
+        origins = tuple(v.origins[i] if v.origins else (v, i) for v, i in picked)
+        if self.origins and all(v is origins[0][0] for v, _ in origins):
+            return origins[0][0].shuffle(i for _, i in origins)
         mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
-        return self._new(f"shufflevector {self}, {self.like(other)}, {mask}", lanes=len(order))
+        name = self.function.pure(f"shufflevector {self}, {second}, {mask}")
+        return Vec(self.function, name, self.element, len(order), origins)
 
     def fenced(self) -> "Vec":
         """LLVM would regroup a chain of integer sums across this, and run out of registers."""
@@ -350,8 +358,8 @@ class Function:
             carry[i] = Vec(self, name, v.element, v.lanes)
         outer = self._repeats
         self._repeats *= count if isinstance(count, int) else usually
-        # Frozen, or LLVM would spend most of its time rewriting addresses, and gain nothing.
-        yield Index(self, self.value(f"freeze i64 {index}"))
+        # In disguise, or LLVM would spend half its time rewriting addresses, and gain nothing.
+        yield Index(self, self.value(f"xor i64 {index}, 0"))
         self._repeats = outer
         self._open_loops.pop()
         following = self.value(f"add nuw nsw i64 {index}, 1")

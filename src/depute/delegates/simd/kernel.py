@@ -41,9 +41,9 @@ class Fault(NamedTuple):
 class Kernel(Function):
     """Scales and biases are data, not code, so that layers of one shape share a function."""
 
-    def __init__(self, isa: Isa) -> None:
+    def __init__(self, isa: Isa, threads: int) -> None:
         super().__init__()
-        self.isa, self.lanes = isa, isa.lanes
+        self.isa, self.lanes, self.threads = isa, isa.lanes, threads
         self.constants = bytearray()
         # The pointers that follow the one to `constants`.
         self.pointers: dict[tuple[Buffer, int], str] = {}

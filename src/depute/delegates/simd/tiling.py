@@ -68,7 +68,7 @@ def _fits(isa: Isa, dtype: np.dtype, count: int, vectors: int) -> bool:
         count += count % 2
         held = count + 4
     elif isa.dots_by_lane:
-        held = count + vectors
+        held = count + vectors * (3 if dtype.itemsize == 2 else 1)  # 16-bit dots take two steps
     else:
         held = (vectors if count > 1 else 1) + 1 + isa.needs_spare(dtype)
     return count * vectors <= min(isa.accumulators, isa.registers - held)

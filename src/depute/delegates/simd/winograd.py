@@ -5,7 +5,7 @@ That evaluates two polynomials at a few points, multiplies them there, and inter
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cache
 from itertools import product
@@ -18,10 +18,10 @@ from depute.delegates.simd.tiling import choose_tile, panel_width
 from depute.delegates.simd.weights import Filters
 from depute.lower.primitives import Conv
 
-# The points are 0, these with both signs, and infinity. Floats want them near 1, and integers small.
+# The points are 0, infinity, and these with both signs: near 1 for floats, simple for integers.
 _HALF = Fraction(1, 2)
-_FOR_FLOATS = {4: [1], 6: [Fraction(5, 8), 1 + _HALF], 8: [_HALF, 1, 2]}
-_FOR_INTEGERS = {4: [1], 6: [1, 2], 8: [_HALF, 1, 2]}
+_FOR_FLOATS: dict[int, list] = {4: [1], 6: [Fraction(5, 8), 1 + _HALF], 8: [_HALF, 1, 2]}
+_FOR_INTEGERS: dict[int, list] = {4: [1], 6: [1, 2], 8: [_HALF, 1, 2]}
 # A float tile may magnify the rounding of its products by this much. Each of its sums has few
 # terms, so the error stays about that of a direct convolution.
 MAX_MAGNIFICATION = 8.5
@@ -134,7 +134,7 @@ def _options(
         method = Method(rows, columns, grid, block, tile.pixels)
         products = tile.cycles * _slowness(isa, dtype) * points * -(-channels // panel)
         spill = min(block * points * (steps + panel) * 4 / isa.cache, 2)
-        cycles = (products + transforms * block) * method.blocks * max(1, 0.85 + 0.25 * spill)
+        cycles = (products + transforms * block) * method.blocks * max(1, 0.94 + 0.1 * spill)
         yield _with_weights(isa, cycles, points * steps * 4 * channels, method.blocks), method
 
 
@@ -155,7 +155,7 @@ def _with_weights(isa: Isa, cycles: float, size: int, passes: int) -> float:
 @cache
 def _axes(taps: int, is_float: bool) -> list[Axis]:
     if taps == 1:
-        return [Axis(*[np.ones((1, 1))] * 3)]
+        return [Axis(one := np.ones((1, 1)), one, one)]
     table = _FOR_FLOATS if is_float else _FOR_INTEGERS
     return [_axis(taps, sizes, is_float) for points, sizes in table.items() if points > taps]
 
@@ -194,10 +194,12 @@ def _with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
     """A polynomial's coefficients, from the constant up."""
     found = [Fraction(1)]
     for root in roots:
-        found = [a - root * b for a, b in zip([0, *found], [*found, 0], strict=True)]
+        found = [
+            a - root * b for a, b in zip([Fraction(0), *found], [*found, Fraction(0)], strict=True)
+        ]
     return found
 
 
-def _common_unit(values: Sequence[Fraction]) -> Fraction:
+def _common_unit(values: Iterable[Fraction]) -> Fraction:
     numerators, denominators = zip(*(value.as_integer_ratio() for value in values), strict=True)
     return Fraction(math.gcd(*numerators), math.lcm(*denominators))

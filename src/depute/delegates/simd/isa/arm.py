@@ -45,12 +45,6 @@ class Neon(Isa):
             return concatenate([rows[0], rows[-1]])
         return super().interleave(rows)
 
-    def weave(self, rows: Sequence[Vec]) -> list[Vec]:
-        if rows[0].element == "i16":
-            halves = range(4), range(4, 8)
-            return [self.interleave([row.shuffle(half) for row in rows]) for half in halves]
-        return super().weave(rows)
-
     def round(self, x: Vec) -> Vec:
         return x.call("roundeven")
 
@@ -67,7 +61,7 @@ class Neon(Isa):
         return concatenate([grid.clamp(k, x) for x in packed])
 
     def lookup(self, k: "Kernel", indices: Vec, table: np.ndarray) -> Vec:
-        """An instruction looks in 64 entries, and `tbx` keeps what it has for an index past them."""
+        """An instruction looks in 64 entries. For an index past them, `tbx` keeps what it has."""
         found: list[Vec] = []
         for start in range(0, 256, 64):
             quarter = [k.reload(k.constant(table, start + i), "i8", 16) for i in range(0, 64, 16)]

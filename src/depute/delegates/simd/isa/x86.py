@@ -27,6 +27,7 @@ _INTRINSICS = {
 class Sse(Isa):
     name = "sse4.1"
     features: tuple[str, ...] = ("sse4.1",)
+    accumulators = 8  # its instructions overwrite an operand, so it needs more copies
 
     def instruction(self, name: str, element: str, per_lane: int, *operands: Vec) -> Vec:
         name = f"x86.{_INTRINSICS[name][(4, 8, 16).index(self.lanes)]}"
@@ -81,6 +82,7 @@ class Avx2(Sse):
     name = "avx2"
     features: tuple[str, ...] = ("avx2", "fma")
     lanes = 8
+    accumulators = 12
 
     def needs_spare(self, dtype: np.dtype) -> bool:
         return dtype.kind != "f" and not self.dots_bytes

@@ -19,6 +19,7 @@ from depute.model import Shape
 
 # With so few, reading the weights takes longer than using them.
 _FEW_PIXELS = 16
+_LEAST_TURNS = 4
 
 
 class _Tile(NamedTuple):
@@ -57,8 +58,13 @@ def conv(k: Kernel, patches: View, filters: Filters, epilogue: Epilogue, row: in
         order = _pixels_first(k, pixels, count, row or count, panels.shape[0], abreast)
     else:
         # A pixel's neighbours overlap its patch, so its stride is what it adds to the cache.
-        stride = min(patches.strides[len(grid) - 1], math.prod(runs) * run) * patches.dtype.itemsize
-        order = _panels_first(k, pixels, count, max(stride, 1), panels.shape[0], abreast)
+        stride = min(patches.strides[len(grid) - 1], math.prod(runs) * run)
+        read, written = (pixels * n * patches.dtype.itemsize for n in (max(stride, 1), channels))
+        blocks = -(-read // (k.isa.cache // 2))
+        # A thread that keeps to its own pixels takes few from others, but reads all the weights.
+        if (read + written) * 8 > panels.buffer.size:
+            blocks += -blocks % k.threads
+        order = _panels_first(k, pixels, count, blocks, panels.shape[0], abreast)
     with order as (first, panel, turn):
         numbers = [panel + i for i in range(abreast)]
         spans = [s for n in numbers for s in k.spans(k.tile_start(n, channels, width), width)]
@@ -127,12 +133,11 @@ def _pixels_first(
 
 @contextmanager
 def _panels_first(
-    k: Kernel, pixels: int, count: int, pixel_bytes: int, panels: int, abreast: int
+    k: Kernel, pixels: int, count: int, blocks: int, panels: int, abreast: int
 ) -> Iterator[_Tile]:
     """For blocks of pixels that stay in the cache while the weights pass by."""
     tiles = -(-pixels // count)
-    blocks = min(-(-pixels * pixel_bytes // (k.isa.cache // 2)), max(tiles // 8, 1))
-    turns = -(-tiles // blocks)
+    turns = max(-(-tiles // blocks), min(tiles, _LEAST_TURNS))
     with k.shared(-(-tiles // turns), -(-panels // abreast)) as (block, group):
         first = block * turns
         these = k.least(turns, tiles - first) if tiles % turns else turns

@@ -68,13 +68,13 @@ def depthwise(
                 for pixel, step in uses:
                     for v, word in enumerate(gathered):
                         address = k.locate(panels, (panel, step, v * k.lanes))
-                        w = (k.reload if vectors > 1 else k.load)(address, "i32", k.lanes).bitcast(
-                            element
-                        )
+                        w = (k.reload if _reloads(k, vectors) else k.load)(
+                            address, "i32", k.lanes
+                        ).bitcast(element)
                         sums[pixel * vectors + v] = k.isa.dot(sums[pixel * vectors + v], word, w)
 
-            by_column = even_rows and packed(slice(even_rows), even_rows)
             for first_word, word_count, row_count in _groups(even_rows, per_word):
+                by_column = packed(slice(even_rows), even_rows)
                 for first_group, groups, tap_count in _groups(columns.taps, _UNROLLED_TAPS):
                     with k.loops([word_count, groups], carry=sums) as (word, group):
                         word, tap = word + first_word, (group + first_group) * _UNROLLED_TAPS
@@ -114,7 +114,13 @@ def _vectors(k: Kernel, channels: int, per_word: int) -> int:
     """Reading whole registers saves about a quarter, unless too much of the last block repeats."""
     wide = per_word * k.lanes
     is_better = 0.75 * (channels + -channels % wide) < channels + -channels % k.lanes
-    return per_word if channels >= wide and is_better else 1
+    is_planar = per_word == 2 and k.isa.has_planar_words  # and so needs no interleaving at all
+    return per_word if channels >= wide and is_better and not is_planar else 1
+
+
+def _reloads(k: Kernel, vectors: int) -> bool:
+    """Whether the weights stay in memory. On x86, a dot can take them from there."""
+    return vectors > 1 and not k.isa.dots_by_lane
 
 
 def _in_panels(values: np.ndarray, block: int, order: Sequence[int]) -> np.ndarray:
@@ -147,8 +153,8 @@ def _columns(window: Window, pixels: int, taps: range) -> list[tuple[int, list[t
 
 def _tile_width(k: Kernel, window: Window, vectors: int, outputs: int) -> int:
     taps = min(window.taps, _UNROLLED_TAPS)
-    held = taps + 2 if vectors == 1 else vectors + 4
-    room = min((k.isa.registers - held) // vectors, 16, window.outputs)
+    held = vectors + 4 if _reloads(k, vectors) else (taps + 2) * vectors
+    room = min(max((k.isa.registers - held) // vectors, 1), 16, window.outputs)
 
     def work(pixels: int) -> int:
         each = pixels * (taps + 2) + len(_columns(window, pixels, range(taps))) * 2 + taps + 8

@@ -57,10 +57,10 @@ def from_points(
             first_step, sources = point * words_in(points, depth), [(point, t) for t in tiles]
             product = Product(k, points, sources, panels, [panel], first_step, (turn, turns))
             zeros = [k.literal(0, element, k.lanes)] * len(spans)
-            sums = iter(product.added_to(zeros, _SHORT_SUM if is_float else 0))
+            made = iter(product.added_to(zeros, _SHORT_SUM if is_float else 0))
             for tile in tiles:
                 for span in spans:
-                    k.store(next(sums), k.locate(products, (tile, point, span.start)))
+                    k.store(next(made), k.locate(products, (tile, point, span.start)))
 
         with k.loop(method.block) as tile:
             number = block * method.block + tile

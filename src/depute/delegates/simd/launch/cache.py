@@ -15,7 +15,7 @@ from typing import Any
 import llvmlite
 import numpy as np
 
-import depute
+from depute import version
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 4096
@@ -68,12 +68,12 @@ def _is_ours(status: os.stat_result) -> bool:
 @cache
 def _release() -> str:
     """The source counts too, since an installation from git changes under one version number."""
-    root, files = os.path.dirname(depute.__file__), []
+    root, files = os.path.dirname(version.__file__), []
     for place, _, names in os.walk(root):
-        for path in (os.path.join(place, name) for name in names if name.endswith(".py")):
+        for path in (os.path.join(place, n) for n in names if n.endswith((".py", ".ll"))):
             status = os.stat(path)
             files.append((path.removeprefix(root), status.st_size, status.st_mtime_ns))
-    versions = depute.__version__, llvmlite.__version__, np.__version__, sys.version, sys.platform
+    versions = version.__version__, llvmlite.__version__, np.__version__, sys.version, sys.platform
     return hashlib.sha256(repr((versions, sorted(files))).encode()).hexdigest()
 
 

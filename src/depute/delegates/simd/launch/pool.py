@@ -1,4 +1,4 @@
-"""The threads that share a program's work. `build/driver.py` is what they run.
+"""The threads that share a program's work. `codegen/driver.ll` is what they run.
 
 A worker is in Python only to sleep. It stays in native code for a whole program, and for a moment
 after it, in case another follows.
@@ -34,7 +34,7 @@ def launcher(threads: int) -> Callable[[ctypes.Array], None]:
 @cache
 def _driver() -> Executable:
     def build() -> tuple:
-        from depute.delegates.simd.build import driver
+        from depute.delegates.simd.codegen import driver
 
         return tuple(driver.code(architecture))
 

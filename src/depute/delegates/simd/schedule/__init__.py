@@ -9,9 +9,9 @@ from depute.delegates.simd.kernels.indexed import gather, take_slice
 from depute.delegates.simd.kernels.reduce import reduce
 from depute.delegates.simd.kernels.resize import resize
 from depute.delegates.simd.kernels.softmax import softmax
-from depute.delegates.simd.schedule import bands, layers, layout, movement
+from depute.delegates.simd.schedule import bands, layers, layout, movement, stages
 from depute.delegates.simd.schedule.layout import Stored
-from depute.delegates.simd.schedule.stages import LEAST_PROGRAM, Stage
+from depute.delegates.simd.schedule.stages import Stage
 from depute.delegates.simd.schedule.workspace import Workspace
 from depute.lower import primitives as p
 from depute.model import Tensor
@@ -29,7 +29,7 @@ def schedule(
             bands.add(w, step)
         else:
             _add(w, step)
-    if sum(call.work for stage in w.stages for call in stage.calls()) < LEAST_PROGRAM:
+    if threads == 1 or not stages.are_worth_sharing(w.stages):
         w.stages = [Stage([[*stage.calls()]], stage.passes) for stage in w.stages]
     return w
 

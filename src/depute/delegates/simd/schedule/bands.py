@@ -4,24 +4,25 @@ Each of those maps is a ring of its latest rows. Threads take slabs of the chain
 each has rings of its own.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from depute.delegates.simd.kernels.border import zero_rows
 from depute.delegates.simd.schedule import layers, layout
+from depute.delegates.simd.schedule.layout import Stored
 from depute.delegates.simd.schedule.stages import Call, Stage, parts
 from depute.delegates.simd.schedule.workspace import Workspace
-from depute.delegates.simd.view import Ring
+from depute.delegates.simd.view import Buffer, Ring
 from depute.lower import primitives as p
 from depute.model import Tensor
 from depute.ops.window import Window
 
-Link = p.Map | p.Conv | p.Depthwise | p.Pool  # a map can only be the first
+Link = p.Conv | p.Depthwise | p.Pool
+Head = Link | p.Map
 
-
-# Shares of the cache: the map that is worth a ring, and all that a chain may keep there.
-_LARGE_MAP, _ROOM = 0.5, 0.6
+# A chain's rings and weights may fill this share of the cache. Failing that, they are still worth
+# having in place of a map that is this many times their size, and would leave the last cache too.
+_ROOM, _HUGE_MAP = 0.6, 16
 _MOST_ROWS = 4
 # Neighbouring slabs both compute the rows between them. This many rows of its own make up for one.
 _ROWS_PER_REPEAT = 12
@@ -29,35 +30,44 @@ _SLABS_PER_THREAD = 4
 
 
 class Chain(NamedTuple):
-    links: Sequence[Link]
-    # How many rows of the last output are made at a time.
-    band: int
+    """Each link is all that reads the output of the one before it."""
+
+    head: Head
+    links: tuple[Link, ...] = ()
+
+    @property
+    def last(self) -> Head:
+        return self.links[-1] if self.links else self.head
+
+    def slots(self, band: int) -> list[int]:
+        """How many rows of each link's input it takes to make so many of the last output."""
+        rows = [band]
+        for window in (link.windows[0] for link in reversed(self.links)):
+            rows.insert(0, (rows[0] - 1) * window.stride + max(window.span, window.stride))
+        return rows[:-1]
 
 
 def chained(
     w: Workspace, primitives: Sequence[p.Primitive], kept: Sequence[Tensor]
 ) -> list[p.Primitive | Chain]:
     """A chain takes its last link's place in the order, where all its inputs are ready."""
-    readers = Counter([*kept, *(t for primitive in primitives for t in primitive.reads())])
+    readers = p.count_reads(primitives, kept)
     steps: dict[Tensor, p.Primitive | Chain] = {}
     for layer in primitives:
         steps[layer.output] = layer
-        if not isinstance(layer, p.Conv | p.Depthwise | p.Pool) or readers[layer.input] > 1:
-            continue
-        before = steps.get(layer.input)
-        links = [*before.links, layer] if isinstance(before, Chain) else [before, layer]
-        if isinstance(links[-2], Link) and _can_follow(w, links[-2], layer):
-            bands = range(_MOST_ROWS, 0, -1)
-            fitting = (n for n in bands if _footprint(w, links, n) <= _ROOM * w.isa.cache)
-            if band := next(fitting, 0):
-                del steps[layer.input]
-                steps[layer.output] = Chain(links, band)
+        if isinstance(layer, Link) and readers[layer.input] == 1:
+            before = steps.get(layer.input)
+            before = Chain(before) if isinstance(before, Head) else before
+            if isinstance(before, Chain) and _can_follow(w, before.last, layer):
+                longer = Chain(before.head, (*before.links, layer))
+                if _band(w, longer):
+                    del steps[layer.input]
+                    steps[layer.output] = longer
     return list(steps.values())
 
 
-def _can_follow(w: Workspace, producer: Link, layer: Link) -> bool:
-    between = layer.input
-    if between.size * w.format(between).dtype.itemsize <= _LARGE_MAP * w.isa.cache:
+def _can_follow(w: Workspace, producer: Head, layer: Link) -> bool:
+    if _bytes(w, layer.input) <= w.isa.cache * w.threads:
         return False
     # Only depthwise and pool kernels can follow a window around a ring.
     if isinstance(layer, p.Conv) and (layer.windows[0].taps, layer.windows[0].stride) != (1, 1):
@@ -65,53 +75,55 @@ def _can_follow(w: Workspace, producer: Link, layer: Link) -> bool:
     return _goes_by_rows(w, producer) and _goes_by_rows(w, layer)
 
 
-def _goes_by_rows(w: Workspace, layer: Link) -> bool:
+def _goes_by_rows(w: Workspace, layer: Head) -> bool:
     if not isinstance(layer, p.Conv):
         return True
     return layer.weights.shape[3] == layer.input.shape[3] and not layers.winograd_method(w, layer)
 
 
-def _slots(links: Sequence[Link], band: int) -> list[int]:
-    """How many rows of each link's input it takes to make one band of the last output."""
-    rows = [band]
-    for window in (link.windows[0] for link in reversed(links[1:])):
-        rows.insert(0, (rows[0] - 1) * window.stride + max(window.span, window.stride))
-    return rows[:-1]
+def _band(w: Workspace, chain: Chain) -> int:
+    """How many rows of the last output to make at a time. 0 if even one takes too much room."""
+    for band in range(_MOST_ROWS, 1, -1):
+        if _footprint(w, chain, band) <= _ROOM * w.isa.cache:
+            return band
+    largest = max(_bytes(w, link.input) for link in chain.links)
+    return int(_footprint(w, chain, 1) <= max(_ROOM * w.isa.cache, largest / _HUGE_MAP))
 
 
-def _footprint(w: Workspace, links: Sequence[Link], band: int) -> int:
-    weights = sum(
-        link.weights.size * w.format(link.input).dtype.itemsize
-        for link in links
-        if isinstance(link, p.Weighted)
-    )
-    rings = (
-        layout.internal(link.input, w.format(link.input), w.isa, slots).padded.buffer.footprint
-        for link, slots in zip(links[1:], _slots(links, band), strict=True)
-    )
-    return weights + sum(rings)
+def _bytes(w: Workspace, tensor: Tensor) -> int:
+    return tensor.size * w.format(tensor).dtype.itemsize
+
+
+def _rings(w: Workspace, chain: Chain, band: int) -> dict[Tensor, Stored]:
+    pairs = zip((link.input for link in chain.links), chain.slots(band), strict=True)
+    return {t: layout.internal(t, w.format(t), w.isa, slots) for t, slots in pairs}
+
+
+def _footprint(w: Workspace, chain: Chain, band: int) -> int:
+    weighted = (layer for layer in (chain.head, *chain.links) if isinstance(layer, p.Weighted))
+    weights = sum(layer.weights.size * w.format(layer.input).dtype.itemsize for layer in weighted)
+    return weights + sum(ring.padded.buffer.footprint for ring in _rings(w, chain, band).values())
 
 
 def add(w: Workspace, chain: Chain) -> None:
-    links, (batch, height, _, _) = chain.links, chain.links[-1].output.shape
-    for link, slots in zip(links[1:], _slots(*chain), strict=True):
-        w.stored[link.input] = layout.internal(link.input, w.format(link.input), w.isa, slots)
-    steps: list[_Step] = []
-    for link in links:
-        steps.append(_Step(w, link, steps[-1] if steps else None))
+    band, (batch, height, _, _) = _band(w, chain), chain.last.output.shape
+    w.stored |= _rings(w, chain, band)
+    step = _Step(w, chain.head, None)
+    for link in chain.links:
+        step = _Step(w, link, step)
 
-    repeated = max(_slots(links, 1)[0] * height / links[0].output.shape[1] - 1, 0.25)
+    repeated = max(chain.slots(1)[0] * height / chain.head.output.shape[1] - 1, 0.25)
     most = int(height / (repeated * _ROWS_PER_REPEAT)) * batch // w.threads
     per_thread = min(max(most, 1), _SLABS_PER_THREAD) if w.threads > 1 else 1
     slabs = parts(0, height, min(-(-per_thread * w.threads // batch), height))
-    tasks = [[*steps[-1].slab(n, *slab, chain.band)] for n in range(batch) for slab in slabs]
-    w.stages.append(Stage(tasks if w.threads > 1 else [[call for t in tasks for call in t]]))
+    tasks = [[*step.slab(n, *slab, band)] for n in range(batch) for slab in slabs]
+    w.stages.append(Stage(tasks))
 
 
 class _Step:
     """A link, and how far it has got. It asks the link before it for the rows that it needs."""
 
-    def __init__(self, w: Workspace, link: Link, before: "_Step | None") -> None:
+    def __init__(self, w: Workspace, link: Head, before: "_Step | None") -> None:
         self._before, self._height = before, link.output.shape[1]
         self._window = (
             Window(1, 1, 1, 0, self._height) if isinstance(link, p.Map) else link.windows[0]
@@ -151,7 +163,7 @@ class _Step:
 
     def _call(self, end: int) -> Call:
         """As many of the rows as lie side by side in their rings."""
-        first, shifts = self._next, {}
+        first, shifts = self._next, dict[Buffer, int]()
         sides = [(self, first)]
         if self._before and not self._wraps:
             sides.append((self._before, self._first_read(first)))

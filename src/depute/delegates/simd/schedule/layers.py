@@ -100,10 +100,8 @@ def _winograd(
         [Call(half, *_nth(half.units, method.blocks, block)) for half in halves]
         for block in range(method.blocks)
     ]
-    if takes_blocks and w.threads > 1:
+    if takes_blocks:
         w.stages.append(Stage(blocks))
-    elif takes_blocks:
-        w.stages.append(Stage([[call for block in blocks for call in block]]))
     else:
         w.stages += [Stage.of(call, w.threads) for block in blocks for call in block]
 

@@ -1,7 +1,6 @@
 """How a partition stores its own tensors: the way that the convolutions which read them like."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +18,7 @@ from depute.lower.primitives import (
     Reshape,
     TransposedConv,
     Weighted,
+    count_reads,
 )
 from depute.model import Shape, Tensor
 from depute.ops.quantized import same_grid, scale_of, zero_of
@@ -142,7 +142,7 @@ def choose_places(
     primitives: Sequence[Primitive], kept: Sequence[Tensor]
 ) -> dict[Tensor, tuple[Tensor, Region]]:
     """The tensors that are only copied into a larger one, and so can be made right there."""
-    readers = Counter([*kept, *(t for primitive in primitives for t in primitive.reads())])
+    readers = count_reads(primitives, kept)
     made = {p.output for p in primitives if isinstance(p, Computed | Copy)}
     places = {}
     for copy in (primitive for primitive in primitives if isinstance(primitive, Copy)):

@@ -52,6 +52,11 @@ class Stage(NamedTuple):
         return (call for task in self.tasks for call in task)
 
 
+def are_worth_sharing(stages: Sequence[Stage]) -> bool:
+    shared = (stage for stage in stages if len(stage.tasks) > 1)
+    return sum(call.work for stage in shared for call in stage.calls()) >= LEAST_PROGRAM
+
+
 def parts(first: int, last: int, count: int) -> list[tuple[int, int]]:
     return list(pairwise(first + (last - first) * i // count for i in range(count + 1)))
 

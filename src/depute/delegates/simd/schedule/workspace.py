@@ -40,7 +40,7 @@ class Workspace:
     # Kernels
 
     def kernel(self, generate: Callable[..., None], *arguments: Any) -> Kernel:
-        generate(kernel := Kernel(self.isa), *arguments)
+        generate(kernel := Kernel(self.isa, self.threads), *arguments)
         return kernel
 
     def add(self, kernel: Kernel) -> None:

@@ -1,10 +1,10 @@
 """Compiles a schedule's kernels, and writes down its calls and memory as an image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from depute.delegates.simd.build.link import machine_code
+from depute.delegates.simd.codegen.link import machine_code
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.kernel import Kernel
 from depute.delegates.simd.launch.image import Image, Literal, Scratch
@@ -17,18 +17,24 @@ def assemble(stages: Sequence[Stage], complaints: list[str], isa: Isa, threads: 
     kernels = list(dict.fromkeys(call.kernel for stage in stages for call in stage.calls()))
     module, names = module_of(kernels, isa)
     text, entries = machine_code(module, isa.architecture, isa.features)
+    offsets = {kernel: entries[name] for kernel, name in names.items()}
     tables = _Tables(kernels, _regions(stages, threads))
-    by_stage = [
-        [tables.add(task, stage.passes, (entries[names[c.kernel]] for c in task)) for task in tasks]
-        for stage in stages
-        if (tasks := [task for task in stage.tasks if task])
-    ]
-    by_stage = merged(by_stage)
-    tasks = np.cumsum([0, *(calls for stage in by_stage for calls in stage)], dtype=np.int64)
-    starts = np.cumsum([0, *map(len, by_stage)], dtype=np.int64)
-    regions = [(type(region).__name__, *region) for region in tables.regions]
-    pointers, calls = (b"".join(map(np.ndarray.tobytes, t)) for t in (tables.pointers, tables.calls))
-    return Image(text, regions, complaints, pointers, calls, tasks.tobytes(), starts.tobytes())
+    sizes = merged(
+        [[tables.add(task, stage.passes, offsets) for task in stage.tasks] for stage in stages]
+    )
+    return Image(
+        text,
+        regions=[(type(region).__name__, *region) for region in tables.regions],
+        complaints=complaints,
+        pointers=b"".join(part.tobytes() for part in tables.pointers),
+        calls=b"".join(part.tobytes() for part in tables.calls),
+        tasks=_bounds(calls for stage in sizes for calls in stage),
+        stages=_bounds(map(len, sizes)),
+    )
+
+
+def _bounds(sizes: Iterable[int]) -> bytes:
+    return np.cumsum([0, *sizes], dtype=np.int64).tobytes()
 
 
 def module_of(kernels: Sequence[Kernel], isa: Isa) -> tuple[str, dict[Kernel, str]]:
@@ -76,18 +82,18 @@ class _Tables:
         self.calls: list[np.ndarray] = []
         self._pointer_count = 0
 
-    def add(self, task: Sequence[Call], passes: int, entries: Iterable[int]) -> int:
+    def add(self, task: Sequence[Call], passes: int, entries: Mapping[Kernel, int]) -> int:
         """Returns the number of calls. A loop has them all again for each pass."""
         pointers, calls = list[tuple[int, int, int]](), []
-        for (kernel, first, last, shifts), entry in zip(task, entries, strict=True):
-            calls.append((entry, self._pointer_count + len(pointers), first, last))
+        for kernel, first, last, shifts in task:
+            calls.append((entries[kernel], self._pointer_count + len(pointers), first, last))
             pointers.append((0, self._constants_at[kernel], 0))
             for buffer, offset in kernel.pointers:
                 step = buffer.step if isinstance(buffer, Sliding) else 0
                 place = offset + shifts.get(buffer, 0)
                 pointers.append((self._numbers[_whole(buffer)], place, step))
-        numbers, table = np.arange(passes, dtype=np.int64)[:, None, None], np.array(pointers)
+        numbers, table = np.arange(passes, dtype=np.int64)[:, None, None], np.array(pointers, np.int64)
         self.pointers.append(table[:, :2] + numbers * (table[:, 2:] * [0, 1]))
-        self.calls.append(np.array(calls) + numbers * [0, len(pointers), 0, 0])
+        self.calls.append(np.array(calls, np.int64) + numbers * [0, len(pointers), 0, 0])
         self._pointer_count += passes * len(pointers)
         return passes * len(calls)

@@ -1,0 +1,73 @@
+"""Compiles `driver.ll`, with the few lines of it that depend on the CPU and the system."""
+
+import sys
+from importlib.resources import files
+from string import Template
+
+from depute.delegates.simd.codegen.link import machine_code
+from depute.delegates.simd.launch import pool
+from depute.delegates.simd.launch.code import Code
+from depute.delegates.simd.launch.cpu import ARM, X86
+
+# A mode is the control and status of floating-point arithmetic. Kernels run in one of these two,
+# which round to the nearest and never trap. The second flushes subnormals to zero.
+_MODES = {X86: (0x1F80, 0x9FC0), ARM: (0, 1 << 24)}
+
+_MACHINE = {
+    X86: """
+declare void @llvm.x86.sse.stmxcsr(ptr)
+declare void @llvm.x86.sse.ldmxcsr(ptr)
+declare void @llvm.x86.sse2.pause()
+
+define internal i64 @swap_mode(i64 %mode) #0 {
+  %slot = alloca i64
+  store i64 0, ptr %slot
+  call void @llvm.x86.sse.stmxcsr(ptr %slot)
+  %before = load i64, ptr %slot
+  store i64 %mode, ptr %slot
+  call void @llvm.x86.sse.ldmxcsr(ptr %slot)
+  ret i64 %before
+}
+
+define internal void @relax() #0 {
+  call void @llvm.x86.sse2.pause()
+  ret void
+}""",
+    ARM: """
+declare i64 @llvm.aarch64.get.fpcr()
+declare i64 @llvm.aarch64.get.fpsr()
+declare void @llvm.aarch64.set.fpcr(i64)
+declare void @llvm.aarch64.set.fpsr(i64)
+declare void @llvm.aarch64.isb(i32)
+
+define internal i64 @swap_mode(i64 %mode) #0 {
+  %control = call i64 @llvm.aarch64.get.fpcr()
+  %status = call i64 @llvm.aarch64.get.fpsr()
+  %new_control = and i64 %mode, u0xFFFFFFFF
+  %new_status = lshr i64 %mode, 32
+  call void @llvm.aarch64.set.fpcr(i64 %new_control)
+  call void @llvm.aarch64.set.fpsr(i64 %new_status)
+  %high = shl i64 %status, 32
+  %before = or i64 %high, %control
+  ret i64 %before
+}
+
+define internal void @relax() #0 {
+  call void @llvm.aarch64.isb(i32 15) ; on most cores, `yield` takes no time at all
+  ret void
+}""",
+}
+
+
+def code(architecture: str, system: str = sys.platform) -> Code:
+    plain, flushing = _MODES[architecture]
+    text = Template((files(__package__) / "driver.ll").read_text("ascii")).substitute(
+        system="win64cc" if (architecture, system) == (X86, "win32") else "ccc",
+        plain=plain,
+        flushing=flushing,
+        line=f"[{pool.LINE} x i8]",
+        job=pool.JOB,
+        unfinished=pool.UNFINISHED,
+        queues=pool.QUEUES,
+    )
+    return machine_code(text + _MACHINE[architecture], architecture, ())

@@ -1,0 +1,99 @@
+"""Compiles LLVM's text into one block of code that runs wherever it starts a page.
+
+Every system gets ELF, since the object never reaches the system's own loader.
+"""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+from depute.delegates.simd.launch.code import Code
+from depute.delegates.simd.launch.cpu import ARM, X86
+
+# Apple and Android keep x18 for themselves.
+_ALWAYS = {X86: (), ARM: ("reserve-x18",)}
+
+_SYMBOL_TABLE, _RELOCATIONS, _IS_LOADED, _GLOBAL = 2, 4, 0x2, 1
+# Relocation types, from each architecture's ELF supplement.
+_X86_RELATIVE, _ARM_BRANCH, _ARM_PAGE = (2, 4), (282, 283), 275
+# An offset within a page, and how many of its low bits the instruction leaves out.
+_ARM_IN_PAGE = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4}
+
+
+def machine_code(text: str, architecture: str, features: Sequence[str]) -> Code:
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.verify()
+        for function in module.functions:  # LLVM gives attributes to the intrinsics that it knows
+            if function.is_declaration and not any(function.attributes):
+                raise RuntimeError(f"LLVM {llvm.llvm_version_info[0]} has no {function.name}")
+        with target_machine(architecture, features) as machine:
+            return _linked(machine.emit_object(module))
+
+
+def target_machine(architecture: str, features: Sequence[str]) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    names = ",".join(f"+{name}" for name in (*features, *_ALWAYS[architecture]))
+    target = llvm.Target.from_triple(f"{architecture}-unknown-none-elf")
+    return target.create_target_machine(features=names, opt=2, reloc="pic", codemodel="small")
+
+
+class _Section(NamedTuple):
+    kind: int
+    flags: int
+    content: bytes
+    link: int
+    info: int
+    alignment: int
+
+
+def _linked(elf: bytes) -> Code:
+    sections, text, starts = _sections(elf), bytearray(), dict[int, int]()
+    for number, section in enumerate(sections):
+        if section.flags & _IS_LOADED:
+            text += bytes(-len(text) % max(section.alignment, 1))
+            starts[number] = len(text)
+            text += section.content
+
+    (table,) = (section for section in sections if section.kind == _SYMBOL_TABLE)
+    names, places, entries = sections[table.link].content, [], {}
+    for at, info, _, number, value, _ in struct.iter_unpack("<IBBHQQ", table.content):
+        places.append(starts.get(number, 0) + value)
+        if info >> 4 == _GLOBAL:
+            name = names[at : names.index(0, at)].decode()
+            if number not in starts:
+                raise RuntimeError(f"generated code calls {name}, which is outside it")
+            entries[name] = places[-1]
+
+    for section in sections:
+        if section.kind == _RELOCATIONS and section.info in starts:
+            for offset, kind, symbol, addend in struct.iter_unpack("<QIIq", section.content):
+                _relocate(text, kind, starts[section.info] + offset, places[symbol] + addend)
+    return Code(bytes(text), entries)
+
+
+def _sections(elf: bytes) -> list[_Section]:
+    first, size, count = struct.unpack_from("<40xQ10xHH", elf)
+    headers = struct.iter_unpack("<4xIQ8xQQIIQ8x", elf[first : first + size * count])
+    return [
+        _Section(kind, flags, elf[start : start + length], *rest)
+        for kind, flags, start, length, *rest in headers
+    ]
+
+
+def _relocate(text: bytearray, kind: int, place: int, target: int) -> None:
+    (word,) = struct.unpack_from("<I", text, place)
+    if kind in _X86_RELATIVE:
+        word = (target - place) % 2**32
+    elif kind in _ARM_BRANCH:
+        word |= (target - place) // 4 % 2**26
+    elif kind == _ARM_PAGE:
+        pages = (target >> 12) - (place >> 12)
+        word |= pages % 4 << 29 | pages // 4 % 2**19 << 5
+    elif kind in _ARM_IN_PAGE:
+        word |= target % 4096 >> _ARM_IN_PAGE[kind] << 10
+    else:
+        raise RuntimeError(f"generated code is not position-independent (relocation {kind})")
+    struct.pack_into("<I", text, place, word)

@@ -1,0 +1,24 @@
+import pytest
+
+from depute.delegates.simd import compiler
+from tests.support import instruction_sets
+from tests.support.instruction_sets import REAL, STAND_INS
+
+
+@pytest.fixture(params=[*REAL, *STAND_INS], ids=lambda kind: kind.name)
+def each_isa(request, monkeypatch):
+    instruction_sets.use(monkeypatch, request.param)
+    return request.param
+
+
+@pytest.fixture
+def stages(monkeypatch):
+    """Those of the last program that was compiled."""
+    found, assemble = [], compiler.assemble
+
+    def watched(made, *rest):
+        found[:] = made
+        return assemble(made, *rest)
+
+    monkeypatch.setattr(compiler, "assemble", watched)
+    return found

@@ -1,0 +1,61 @@
+"""What is generated for every instruction set, whether or not this CPU has it."""
+
+import llvmlite.binding as llvm
+import pytest
+
+from depute.delegates.simd import compiler, isa
+from depute.delegates.simd.codegen import driver
+from depute.delegates.simd.codegen.link import machine_code
+from depute.delegates.simd.launch import cpu
+from tests.support.assembly import (
+    EVERY_ISA,
+    busiest_kernel,
+    count,
+    dot_of,
+    inner_loop,
+    layer,
+    partition_of,
+)
+from tests.support.delegates import random_graph
+
+
+def test_the_features_are_those_that_llvm_finds():
+    host, theirs = cpu.host(), llvm.get_host_cpu_features()
+    wanted = {name for kind in isa.ALL[host.architecture] for name in kind.features}
+    assert {*host.features} == {name for name in wanted if theirs.get(name)}
+
+
+@pytest.mark.parametrize("type", ["FLOAT32", "INT8"])
+@pytest.mark.parametrize("target", EVERY_ISA.values(), ids=EVERY_ISA)
+def test_the_inner_loop_keeps_its_tile_in_registers(target, type):
+    dot = dot_of(target, type)
+    loop = inner_loop(busiest_kernel(layer("CONV_2D", type, 1, 192, 96), target), dot)
+    assert count(loop, dot) >= 16
+    assert [line for line in loop if "%rsp" in line or "[sp" in line] == []
+
+
+@pytest.mark.parametrize("type", ["FLOAT32", "INT8", "UINT8"])
+@pytest.mark.parametrize("target", EVERY_ISA.values(), ids=EVERY_ISA)
+def test_a_program_holds_no_address(target, type):
+    """Equal graphs lie elsewhere in memory. Linking refuses absolute addresses and outside calls."""
+    graphs = [random_graph(3, type, size=8)[0] for _ in range(2)]
+    first, second = (compiler.compile(partition_of(g), target, threads=2) for g in graphs)
+    assert first == second and first.text
+
+
+@pytest.mark.parametrize("architecture", isa.ALL)
+@pytest.mark.parametrize("system", ["linux", "darwin", "win32"])
+def test_the_driver_links(architecture, system):
+    assert driver.code(architecture, system).entries.keys() == {"run_alone", "lead", "follow"}
+
+
+@pytest.mark.parametrize("name", ["sinf", "llvm.x86.misspelt"])
+def test_a_call_to_the_outside_is_an_error(name):
+    text = f"declare void @{name}()\ndefine void @f() {{\ncall void @{name}()\nret void\n}}"
+    with pytest.raises(RuntimeError, match=name):
+        machine_code(text, cpu.X86, ())
+
+
+def test_an_absolute_address_is_an_error():
+    with pytest.raises(RuntimeError, match="not position-independent"):
+        machine_code("@self = constant ptr @self", cpu.X86, ())

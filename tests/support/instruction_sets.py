@@ -1,0 +1,52 @@
+"""The instruction sets that tests run `simd` on, with stand-ins for those that this CPU lacks.
+
+A stand-in has the real one's lanes, tiles and layouts, and does each instruction as Intel's manual
+defines it, out of AVX2's. It shows that kernels are right, and nothing about their speed.
+"""
+
+from depute.delegates.simd import isa
+from depute.delegates.simd.ir import concatenate
+from depute.delegates.simd.isa import x86
+from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.schedule import stages
+
+
+class _OnAvx2:
+    features = x86.Avx2.features
+    lookup = x86.Avx2.lookup
+
+    def instruction(self, name, element, per_lane, *operands):
+        if name == "vpdpwssd":
+            total, *words = (operands[0], *(x.bitcast("i16") for x in operands[1:]))
+            return total + self.instruction("pmaddwd", "i32", 1, *words)
+        if name == "vpdpbusd":
+            total, unsigned, signed = operands
+            for shift in (0, 8, 16, 24):
+                total += (unsigned >> shift & 255) * (signed << 24 - shift >> 24)
+            return total
+        avx2, parts = x86.Avx2(self.architecture, self.cache), self.lanes // 8
+        halves = (
+            [x.shuffle(range(i * x.lanes // parts, (i + 1) * x.lanes // parts)) for x in operands]
+            for i in range(parts)
+        )
+        return concatenate([avx2.instruction(name, element, per_lane, *half) for half in halves])
+
+
+REAL = isa.available()
+STAND_INS = [
+    type(kind.__name__, (_OnAvx2, kind), {"name": f"{kind.name}-stand-in"})
+    for kind in (x86.AvxVnni, x86.Avx512Vbmi)
+    if x86.Avx2 in REAL and kind not in REAL
+]
+
+
+def use(monkeypatch, kind, cache=512 << 10):
+    """With a small `cache`, small layers are blocked and chained as large ones are."""
+    monkeypatch.setattr(isa, "select", lambda: kind(cpu.host().architecture, cache))
+
+
+def share_everything(monkeypatch):
+    """Lets threads divide even the smallest kernel, on any number of cores."""
+    monkeypatch.setattr(cpu, "usable_cores", lambda: 64)
+    monkeypatch.setattr(stages, "LEAST_TASK", 1)
+    monkeypatch.setattr(stages, "LEAST_PROGRAM", 0)
