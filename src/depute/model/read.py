@@ -57,16 +57,17 @@ def parse(content: bytes | memoryview, name: str = "model_content") -> Model:
 
 
 def let_go(constant: np.ndarray) -> None:
-    """Gives back the pages of a mapped file that it lies in. They return if they are read again."""
+    """Gives back the pages of the mapped file that it lies in. They return if they are read again.
+
+    All of them, since reading one page brings in up to megabytes around it.
+    """
     owner: object = constant
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    is_large = constant.nbytes >= 4 * mmap.PAGESIZE and constant.flags.c_contiguous
+    is_large = constant.nbytes >= 4 * mmap.PAGESIZE
     if is_large and isinstance(owner, _MappedFile) and hasattr(mmap, "MADV_DONTNEED"):
-        start = constant.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
-        before = start % mmap.PAGESIZE
         with suppress(OSError):  # the pages may be locked
-            owner.madvise(mmap.MADV_DONTNEED, start - before, before + constant.nbytes)
+            owner.madvise(mmap.MADV_DONTNEED)
 
 
 class _MappedFile(mmap.mmap):

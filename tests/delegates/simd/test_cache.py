@@ -134,7 +134,7 @@ def test_another_cpu_thread_count_or_release_is_another_entry(compiled, monkeypa
     [
         lambda content, _: b"",
         lambda content, _: content[:-1],
-        lambda content, _: content[:40] + bytes([content[40] ^ 1]) + content[41:],
+        lambda content, _: content[:-1] + bytes([content[-1] ^ 1]),
         lambda _, another: another,
     ],
     ids=["empty", "cut", "flipped", "swapped"],

@@ -33,17 +33,17 @@ def test_subnormals_are_kept_unless_it_is_set(threads, monkeypatch):
 def test_the_callers_rounding_is_neither_used_nor_lost(threads, monkeypatch):
     instruction_sets.share_everything(monkeypatch)
     third, system = np.float32(1 / 3), ctypes.CDLL(None)
-    upward = 0x800 if cpu.host().architecture == cpu.X86 else 0x400000
+    downward = 0x400 if cpu.host().architecture == cpu.X86 else 0x800000
     g, nearest = squares(third), third * third
     interpreter = g.open(num_threads=threads, strict=True)
     interpreter.allocate_tensors()
-    system.fesetround(upward)
+    system.fesetround(downward)
     try:
         (found,) = g.run(interpreter)
         afterwards = third * third
     finally:
         system.fesetround(0)
-    assert (found == nearest).all() and afterwards > nearest
+    assert (found == nearest).all() and afterwards < nearest
 
 
 def test_it_is_pickled():

@@ -37,7 +37,7 @@ def test_the_inner_loop_keeps_its_tile_in_registers(target, type):
 @pytest.mark.parametrize("type", ["FLOAT32", "INT8", "UINT8"])
 @pytest.mark.parametrize("target", EVERY_ISA.values(), ids=EVERY_ISA)
 def test_a_program_holds_no_address(target, type):
-    """Equal graphs lie elsewhere in memory. Linking refuses absolute addresses and outside calls."""
+    """Equal graphs lie elsewhere in memory. Linking refuses the other kinds of address."""
     graphs = [random_graph(3, type, size=8)[0] for _ in range(2)]
     first, second = (compiler.compile(partition_of(g), target, threads=2) for g in graphs)
     assert first == second and first.text

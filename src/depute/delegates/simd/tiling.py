@@ -64,9 +64,9 @@ def uses_matrices(isa: Isa, dtype: np.dtype) -> bool:
 
 
 def _fits(isa: Isa, dtype: np.dtype, count: int, vectors: int) -> bool:
-    if uses_matrices(isa, dtype):  # in pairs of pixels, with two registers of weights at a time
+    if uses_matrices(isa, dtype):  # pixels are loaded singly, and zipped into pairs
         count += count % 2
-        held = count + 4
+        held = count + count // 2 + 4
     elif isa.dots_by_lane:
         held = count + vectors * (3 if dtype.itemsize == 2 else 1)  # 16-bit dots take two steps
     else:

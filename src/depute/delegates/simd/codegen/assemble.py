@@ -92,7 +92,10 @@ class _Tables:
                 step = buffer.step if isinstance(buffer, Sliding) else 0
                 place = offset + shifts.get(buffer, 0)
                 pointers.append((self._numbers[_whole(buffer)], place, step))
-        numbers, table = np.arange(passes, dtype=np.int64)[:, None, None], np.array(pointers, np.int64)
+        numbers, table = (
+            np.arange(passes, dtype=np.int64)[:, None, None],
+            np.array(pointers, np.int64),
+        )
         self.pointers.append(table[:, :2] + numbers * (table[:, 2:] * [0, 1]))
         self.calls.append(np.array(calls, np.int64) + numbers * [0, len(pointers), 0, 0])
         self._pointer_count += passes * len(pointers)

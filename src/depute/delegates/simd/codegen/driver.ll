@@ -29,25 +29,30 @@ define $system void @lead(ptr %pool, ptr %job) #0 {
   ret void
 }
 
-; Returns once it has found no work for a moment, and no job is running.
+; Returns once it has found no work for 0.4 ms, and no job is running.
 define $system void @follow(ptr %pool, i64 %thread) #0 {
 start:
   %queue = call ptr @queue(ptr %pool, i64 %thread)
   %current = getelementptr $line, ptr %pool, i64 $job
+  br label %rest
+rest:
+  %since = call i64 @nanoseconds()
   br label %look
 look:
-  %idle = phi i64 [0, %start], [0, %work], [%longer, %wait]
+  %idle = phi i64 [0, %rest], [%longer, %wait]
   %word = load atomic i64, ptr %queue monotonic, align 8
   %is_empty = call i1 @is_empty(i64 %word)
   br i1 %is_empty, label %wait, label %work
 work:
   call void @work(ptr %pool, i64 %thread)
-  br label %look
+  br label %rest
 wait:
   %longer = call i64 @wait(ptr %pool, i64 %idle)
   %job = load atomic ptr, ptr %current monotonic, align 8
   %is_over = icmp eq ptr %job, null
-  %is_late = icmp ugt i64 %longer, 1500
+  %now = call i64 @nanoseconds()
+  %waited = sub i64 %now, %since
+  %is_late = icmp ugt i64 %waited, 400000
   %leaves = and i1 %is_over, %is_late
   br i1 %leaves, label %done, label %look
 done:

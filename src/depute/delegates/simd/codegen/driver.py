@@ -18,6 +18,7 @@ _MACHINE = {
 declare void @llvm.x86.sse.stmxcsr(ptr)
 declare void @llvm.x86.sse.ldmxcsr(ptr)
 declare void @llvm.x86.sse2.pause()
+declare i64 @llvm.readcyclecounter()
 
 define internal i64 @swap_mode(i64 %mode) #0 {
   %slot = alloca i64
@@ -32,6 +33,12 @@ define internal i64 @swap_mode(i64 %mode) #0 {
 define internal void @relax() #0 {
   call void @llvm.x86.sse2.pause()
   ret void
+}
+
+define internal i64 @nanoseconds() #0 { ; roughly: the counter runs at 2 to 4 GHz
+  %ticks = call i64 @llvm.readcyclecounter()
+  %time = udiv i64 %ticks, 3
+  ret i64 %time
 }""",
     ARM: """
 declare i64 @llvm.aarch64.get.fpcr()
@@ -39,6 +46,7 @@ declare i64 @llvm.aarch64.get.fpsr()
 declare void @llvm.aarch64.set.fpcr(i64)
 declare void @llvm.aarch64.set.fpsr(i64)
 declare void @llvm.aarch64.isb(i32)
+declare i64 @llvm.read_volatile_register.i64(metadata)
 
 define internal i64 @swap_mode(i64 %mode) #0 {
   %control = call i64 @llvm.aarch64.get.fpcr()
@@ -55,6 +63,16 @@ define internal i64 @swap_mode(i64 %mode) #0 {
 define internal void @relax() #0 {
   call void @llvm.aarch64.isb(i32 15) ; on most cores, `yield` takes no time at all
   ret void
+}
+
+define internal i64 @nanoseconds() #0 {
+  %ticks = call i64 @llvm.read_volatile_register.i64(metadata !{!"cntvct_el0"})
+  %rate = call i64 @llvm.read_volatile_register.i64(metadata !{!"cntfrq_el0"})
+  %tick = udiv i64 1000000000, %rate
+  %is_finer = icmp eq i64 %tick, 0
+  %whole = select i1 %is_finer, i64 1, i64 %tick
+  %time = mul i64 %ticks, %whole
+  ret i64 %time
 }""",
 }
 

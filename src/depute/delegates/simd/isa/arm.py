@@ -21,6 +21,7 @@ class Neon(Isa):
     features: tuple[str, ...] = ("neon",)
     registers = 32
     accumulators = 24
+    unrolled_steps = 4  # a register of activations
     byte = np.dtype(np.int8)
     has_planar_words = True
     dots_by_lane = True

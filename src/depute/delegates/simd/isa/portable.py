@@ -39,6 +39,7 @@ class Isa:
     lanes = 4  # of 32 bits
     registers = 16
     accumulators = 12  # how many stay in registers through an inner loop
+    unrolled_steps = 2  # of that loop
     # Whether `dot` takes four bytes to a lane, and not only two 16-bit integers.
     dots_bytes = False
     # The type of those bytes. The weights' are signed.

@@ -27,7 +27,9 @@ _INTRINSICS = {
 class Sse(Isa):
     name = "sse4.1"
     features: tuple[str, ...] = ("sse4.1",)
-    accumulators = 8  # its instructions overwrite an operand, so it needs more copies
+    # Its instructions overwrite an operand, so it needs registers for copies.
+    accumulators = 8
+    unrolled_steps = 1
 
     def instruction(self, name: str, element: str, per_lane: int, *operands: Vec) -> Vec:
         name = f"x86.{_INTRINSICS[name][(4, 8, 16).index(self.lanes)]}"
@@ -83,6 +85,7 @@ class Avx2(Sse):
     features: tuple[str, ...] = ("avx2", "fma")
     lanes = 8
     accumulators = 12
+    unrolled_steps = 2
 
     def needs_spare(self, dtype: np.dtype) -> bool:
         return dtype.kind != "f" and not self.dots_bytes

@@ -63,8 +63,7 @@ class Product:
         sums[:] = totals
 
     def _unrolled(self, first: Int, words: int, sums: list[Vec]) -> Iterator[tuple[Int, int]]:
-        # Two steps hide the cost of a loop. A dot by lane loads a register of them.
-        size = self.k.lanes if self.k.isa.dots_by_lane else 2
+        size = self.k.isa.unrolled_steps
         whole, rest = divmod(words, size)
         if whole:
             with self.k.loop(whole, carry=sums) as group:
