@@ -30,7 +30,7 @@ def test_the_features_are_those_that_llvm_finds():
 def test_the_inner_loop_keeps_its_tile_in_registers(target, type):
     dot = dot_of(target, type)
     loop = inner_loop(busiest_kernel(layer("CONV_2D", type, 1, 192, 96), target), dot)
-    assert count(loop, dot) >= 16
+    assert count(loop, dot) >= 8 * target.unrolled_steps
     assert [line for line in loop if "%rsp" in line or "[sp" in line] == []
 
 
