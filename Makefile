@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+ARM := .venv/arm
+
+.PHONY: demo test test-slow lint arm
 
 demo: .venv/has-depute
 	$(BIN)/depute demo
@@ -17,6 +19,15 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A Python for QEMU to run, so that the slow tests can try the Arm kernels.
+arm: $(ARM)/has-depute
+
+$(ARM)/has-depute: pyproject.toml .venv/has-dev
+	micromamba create -q -y -p $(ARM) -c conda-forge --platform linux-aarch64 python=3.11
+	$(BIN)/uv pip install -q --target $(ARM)/lib/python3.11/site-packages \
+		--python-platform aarch64-manylinux_2_28 --python-version 3.11 -e . pytest
+	touch $@
 
 .venv/has-depute: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
