@@ -5,8 +5,6 @@ the edge as well, before the outputs that belong there.
 """
 
 import math
-
-# Floats are added up in runs of this many, since a long sum's rounding would be magnified.
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -20,6 +18,7 @@ from depute.delegates.simd.view import Buffer, View, dense_strides
 from depute.delegates.simd.weights import Filters
 from depute.delegates.simd.winograd import Axis, Method
 
+# Floats are added up in runs of this many, since a long sum's rounding would be magnified.
 _SHORT_SUM = 32
 
 
