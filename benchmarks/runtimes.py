@@ -1,0 +1,54 @@
+"""Each runtime's way to set a model's inputs, run it and fetch its outputs."""
+
+import os
+
+import numpy as np
+
+
+def depute(path, threads):
+    from depute import Interpreter
+
+    return inference(Interpreter(path, num_threads=threads, strict=True))
+
+
+def xnnpack(path, threads):
+    from ai_edge_litert.interpreter import Interpreter
+
+    return inference(Interpreter(path, num_threads=threads))
+
+
+def openvino(path, threads):
+    """None if it cannot run the model."""
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or importing it would phone home
+    from openvino import Core
+
+    # Where the CPU has bfloat16, it would otherwise use that for a float32 model.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    settings |= {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
+    try:
+        model = Core().compile_model(path, "CPU", settings)
+        inputs = [sample(port.shape, port.element_type.to_dtype()) for port in model.inputs]
+        request = model.create_infer_request()
+        request.infer(inputs)
+    except RuntimeError:
+        return None
+    return lambda: request.infer(inputs)
+
+
+def inference(interpreter):
+    interpreter.allocate_tensors()
+    inputs = {d["index"]: sample(d["shape"], d["dtype"]) for d in interpreter.get_input_details()}
+    outputs = [details["index"] for details in interpreter.get_output_details()]
+
+    def infer():
+        for index, values in inputs.items():
+            interpreter.set_tensor(index, values)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return infer
+
+
+def sample(shape, dtype):
+    reach = 1 if np.dtype(dtype).kind == "f" else 100
+    return (np.random.default_rng(0).random(tuple(shape), np.float32) * reach).astype(dtype)
