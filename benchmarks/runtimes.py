@@ -1,6 +1,7 @@
 """Each runtime's way to set a model's inputs, run it and fetch its outputs."""
 
 import os
+import sys
 
 import numpy as np
 
@@ -22,15 +23,23 @@ def openvino(path, threads):
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or importing it would phone home
     from openvino import Core
 
+    from depute.model.read import load
+
     # Where the CPU has bfloat16, it would otherwise use that for a float32 model.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
     settings |= {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
+    core = Core()
     try:
-        model = Core().compile_model(path, "CPU", settings)
-        inputs = [sample(port.shape, port.element_type.to_dtype()) for port in model.inputs]
-        request = model.create_infer_request()
+        model = core.read_model(path)
+        # The file's own shapes, which the others use too. An open batch size would slow it down.
+        given = {tensor.name: tensor for tensor in load(path).subgraphs[0].inputs}
+        tensors = [given[port.any_name] for port in model.inputs]
+        model.reshape({i: list(tensor.shape) for i, tensor in enumerate(tensors)})
+        inputs = [sample(tensor.shape, tensor.dtype) for tensor in tensors]
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
         request.infer(inputs)
-    except RuntimeError:
+    except RuntimeError as error:
+        print(f"OpenVINO cannot run {path}: {error}", file=sys.stderr)
         return None
     return lambda: request.infer(inputs)
 
