@@ -17,6 +17,7 @@ from tests.support.assembly import (
     partition_of,
 )
 from tests.support.delegates import random_graph
+from tests.support.graphs import Graph, grid
 
 
 def test_the_features_are_those_that_llvm_finds():
@@ -32,6 +33,15 @@ def test_the_inner_loop_keeps_its_tile_in_registers(target, type):
     loop = inner_loop(busiest_kernel(layer("CONV_2D", type, 1, 192, 96), target), dot)
     assert count(loop, dot) >= 8 * target.unrolled_steps
     assert [line for line in loop if "%rsp" in line or "[sp" in line] == []
+
+
+@pytest.mark.parametrize("name", ["avx-vnni", "avx512-vnni"])
+def test_a_dot_of_16_bit_integers_stays_one_instruction(name):
+    g = Graph("UINT8")
+    weights = g.constant(g.rng.integers(0, 256, [96, 16], "uint8"), grid(0.01, 100))
+    g.add("FULLY_CONNECTED", g.input([784, 16]), weights, None)
+    assembly = busiest_kernel(g, EVERY_ISA[name])
+    assert "vpdpwssd" in assembly and "vpmaddwd" not in assembly
 
 
 @pytest.mark.parametrize("type", ["FLOAT32", "INT8", "UINT8"])

@@ -3,10 +3,12 @@ import pytest
 
 import depute
 from depute.delegates.simd import isa
+from depute.delegates.simd.launch.image import Packed
+from depute.delegates.simd.launch.packing import Packing
 from tests.support import guard_pages
 from tests.support.delegates import line, random_graph
 from tests.support.environments import python
-from tests.support.graphs import Graph, assert_close, on_simd, owners
+from tests.support.graphs import Graph, assert_close, grid, on_simd, owners
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -36,6 +38,24 @@ def test_weights_too_large_for_the_cache(each_isa, type, monkeypatch):
     wanted = g.expected()
     guard_pages.install(monkeypatch, "after")
     assert_close(on_simd(g), wanted)
+
+
+@pytest.mark.parametrize("zero_point", [0, 127, 255])
+@pytest.mark.parametrize(("taps", "depth"), [(1, 24), (1, 131), (3, 64)])
+def test_weights_with_a_zero_point(each_isa, zero_point, taps, depth, stages, monkeypatch):
+    g = Graph("UINT8")
+    x, values = g.input([1, 7, 5, depth]), g.rng.integers(0, 256, [40, taps, taps, depth], "uint8")
+    weights = g.constant(values, grid(1 / (128 * taps * depth**0.5), zero_point))
+    scale = weights.quantization.scale * x.quantization.scale
+    bias = g.constant(np.zeros(40, np.int32), grid(scale, 0))
+    g.add("CONV_2D", x, weights, bias, padding="SAME", stride_h=2, stride_w=1)
+    wanted = g.expected()
+    guard_pages.install(monkeypatch, "after")
+    assert_close(on_simd(g), wanted)
+    assert len(np.unique(wanted)) > 20
+    memory = {buffer for s in stages for call in s.calls() for buffer, _ in call.kernel.pointers}
+    (packed,) = (buffer for buffer in memory if isinstance(buffer.region, Packed))
+    assert (Packing(*packed.region.packing).per_word == 4) == each_isa.dots_bytes
 
 
 @pytest.mark.parametrize(

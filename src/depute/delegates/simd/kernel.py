@@ -225,3 +225,9 @@ class Kernel(Function):
     def _block_width(self, extent: int, most: int) -> int:
         count = -(-extent // (most * self.lanes))
         return min(-(-extent // (count * self.lanes)) * self.lanes, extent)
+
+
+def groups(total: int, size: int) -> list[tuple[int, int, int]]:
+    """(first, count, size) of the whole groups, and of what is left."""
+    whole, rest = divmod(total, size)
+    return [group for group in ((0, whole, size), (whole, 1, rest)) if group[1] and group[2]]

@@ -17,19 +17,30 @@ from depute.lower.primitives import Depthwise, Weighted
 from depute.model import Tensor
 
 FLOAT32, INT16, INT8 = map(np.dtype, (np.float32, np.int16, np.int8))
+# In channels, in and out. A depthwise layer's weights have a first axis of 1.
+_WIDE = 24
 
 
 def activation_type(layer: Weighted, isa: Isa) -> np.dtype:
-    """How the layer's `dot` wants its input. Weights with a zero point may not fit a byte."""
+    """How the layer's `dot` wants its input.
+
+    Weights with a zero point may not fit a byte once it is taken off. They can stay as they are if
+    a pixel's sum makes up for it, which pays only when many products share that sum.
+    """
     if layer.input.type == "FLOAT32":
         return FLOAT32
-    if layer.input.type == "INT16":
+    if layer.input.type == "INT16" or not isa.dots_bytes:
         return INT16
     weights = layer.weights
     assert weights.quantization
-    centre = 128 if weights.type == "UINT8" else 0
-    is_centred = (weights.quantization.zero_points == centre).all()
-    return isa.byte if isa.dots_bytes and is_centred else INT16
+    zero_points = np.unique(weights.quantization.zero_points).tolist()
+    is_wide = min(weights.shape[0], weights.shape[-1]) >= _WIDE
+    is_centred = zero_points == [_centre(weights.dtype)]
+    return isa.byte if is_centred or (is_wide and len(zero_points) == 1) else INT16
+
+
+def _centre(dtype: np.dtype) -> int:
+    return 128 if dtype.kind == "u" else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +93,9 @@ class Filters:
 
         With `narrow`, bytes stay bytes if they can, and the kernel has to widen them.
         """
-        w, zero_points = self.weights, self.zero_points.tobytes() if self.zero_points.any() else b""
-        are_bytes = w.itemsize == 1 and (self.zero_points == 128 * (w.dtype.kind == "u")).all()
+        w, taken_off = self.weights, self.zero_points + self.shortfall(source)
+        zero_points = taken_off.tobytes() if taken_off.any() else b""
+        are_bytes = w.itemsize == 1 and (taken_off == _centre(w.dtype)).all()
         dtype = INT8 if source.itemsize == 1 or (narrow and are_bytes) else source
         more = {"lanes": isa.lanes, "planar": source == INT16 and isa.has_planar_words, **more}
         packing = Packing(
@@ -94,6 +106,10 @@ class Filters:
             packing.size(w), Packed(digest.of_values(self.tensor), view, tuple(packing))
         )
         return View(buffer, packing.word, packing.shape(w), dense_strides(packing.shape(w)))
+
+    def shortfall(self, source: np.dtype) -> int:
+        """How far below its true value each weight is packed, so that it fits a signed byte."""
+        return _centre(self.weights.dtype) - int(self.zero_points[0]) if source.itemsize == 1 else 0
 
     def starting_sums(self, source: View) -> np.ndarray:
         """The bias, less what the input's stored zero will add."""

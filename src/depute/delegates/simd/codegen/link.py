@@ -12,8 +12,9 @@ import llvmlite.binding as llvm
 from depute.delegates.simd.launch.code import Code
 from depute.delegates.simd.launch.cpu import ARM, X86
 
+# LLVM would split each vpdpwssd in two, to shorten a chain that a tile hides anyway.
 # Apple and Android keep x18 for themselves.
-_ALWAYS = {X86: (), ARM: ("reserve-x18",)}
+_ALWAYS = {X86: ("fast-dpwssd",), ARM: ("reserve-x18",)}
 
 _SYMBOL_TABLE, _RELOCATIONS, _IS_LOADED, _GLOBAL = 2, 4, 0x2, 1
 # Relocation types, from each architecture's ELF supplement.

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
 from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.ir import Int, concatenate, ravel, unravel
 from depute.delegates.simd.kernel import Kernel, Span
@@ -68,13 +70,18 @@ def conv(k: Kernel, patches: View, filters: Filters, epilogue: Epilogue, row: in
     with order as (first, panel, turn):
         numbers = [panel + i for i in range(abreast)]
         spans = [s for n in numbers for s in k.spans(k.tile_start(n, channels, width), width)]
-        starts = [k.per_channel(starting_sums, span.start) for span in spans]
         sources = _neighbours(grid, first, count, unit)
         targets = _neighbours(epilogue.output.shape[:-1], first, count, unit)
         places = [span.at(*pixel) for pixel in targets for span in spans]
         if epilogue.operands or turn[1] > 1:
             epilogue.prefetch(k, places)
-        sums = Product(k, patches, sources, panels, numbers, turn=turn).added_to(starts)
+        tile = Product(k, patches, sources, panels, numbers, turn=turn)
+        biases = [k.per_channel(starting_sums, span.start) for span in spans]
+        if shortfall := filters.shortfall(patches.dtype):
+            missing = [total * k.splat(np.int32(shortfall)) for total in tile.pixel_sums()]
+            sums = tile.added_to([bias + part for part in missing for bias in biases])
+        else:
+            sums = tile.added_to(biases * count)
         epilogue.write(k, places, [filters.result(patches, total) for total in sums])
 
 

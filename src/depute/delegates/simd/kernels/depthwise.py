@@ -9,7 +9,7 @@ import numpy as np
 
 from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.ir import Int, Vec, concatenate, element_of
-from depute.delegates.simd.kernel import Kernel, Place
+from depute.delegates.simd.kernel import Kernel, Place, groups
 from depute.delegates.simd.view import View
 from depute.delegates.simd.weights import Filters
 from depute.ops.window import Window, Windows
@@ -73,10 +73,10 @@ def depthwise(
                         ).bitcast(element)
                         sums[pixel * vectors + v] = k.isa.dot(sums[pixel * vectors + v], word, w)
 
-            for first_word, word_count, row_count in _groups(even_rows, per_word):
+            for first_word, word_count, row_count in groups(even_rows, per_word):
                 by_column = packed(slice(even_rows), even_rows)
-                for first_group, groups, tap_count in _groups(columns.taps, _UNROLLED_TAPS):
-                    with k.loops([word_count, groups], carry=sums) as (word, group):
+                for first_group, group_count, tap_count in groups(columns.taps, _UNROLLED_TAPS):
+                    with k.loops([word_count, group_count], carry=sums) as (word, group):
                         word, tap = word + first_word, (group + first_group) * _UNROLLED_TAPS
                         for offset, uses in _columns(columns, pixels, range(tap_count)):
                             left = tap * columns.dilation + offset
@@ -134,12 +134,6 @@ def _unwoven(sums: Sequence[Vec], order: Sequence[int], lanes: int) -> list[Vec]
     pixels = (concatenate(sums[i : i + vectors]) for i in range(0, len(sums), vectors))
     parts = np.argsort(order).reshape(vectors, lanes).tolist()
     return [pixel.shuffle(part) for pixel in pixels for part in parts]
-
-
-def _groups(total: int, size: int) -> list[tuple[int, int, int]]:
-    """(first, count, size) of the whole groups, and of what is left."""
-    whole, rest = divmod(total, size)
-    return [group for group in ((0, whole, size), (whole, 1, rest)) if group[1] and group[2]]
 
 
 def _columns(window: Window, pixels: int, taps: range) -> list[tuple[int, list[tuple[int, int]]]]:

@@ -40,14 +40,16 @@ def pool(k: Kernel, image: View, layer: Pool, epilogue: Epilogue) -> None:
 
         def narrow(spans: Sequence[Span]) -> list[Vec]:
             """A maximum of small integers fits their own type, which takes fewer registers."""
-            count, element = sum(span.width for span in spans), element_of(image.dtype)
-            totals = [k.literal(np.iinfo(image.dtype).min, element, count)]
+            element, sign = element_of(image.dtype), "u" if image.dtype.kind == "u" else "s"
+            size, count = k.lanes * 4 // image.dtype.itemsize, len(spans) * k.lanes
+            totals = [k.literal(np.iinfo(image.dtype).min, element, size)] * -(-count // size)
             with k.loops([height, width], carry=totals) as (row, column):
-                at = k.locate(image, (n, top + row, left + column, spans[0].start))
-                sign = "u" if image.dtype.kind == "u" else "s"
-                totals[0] = totals[0].call(f"{sign}max", k.load(at, element, count))
-            parts = (range(i, i + k.lanes) for i in range(0, count, k.lanes))
-            return [k.widened(image, totals[0].shuffle(part)) for part in parts]
+                for i, first in enumerate(range(0, count, size)):
+                    at = k.locate(image, (n, top + row, left + column, spans[0].start + first))
+                    term = k.load(at, element, min(size, count - first)).resized(size)
+                    totals[i] = totals[i].call(f"{sign}max", term)
+            parts = (divmod(first, size) for first in range(0, count, k.lanes))
+            return [k.widened(image, totals[i].shuffle(range(j, j + k.lanes))) for i, j in parts]
 
         with k.blocks(channels, most=8) as spans:
             is_narrow = layer.function == "max" and image.is_quantized and image.strides[3] == 1

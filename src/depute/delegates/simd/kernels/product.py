@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import product
 
 from depute.delegates.simd.ir import Int, Vec, element_of, ravel
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.kernel import Kernel, groups
+from depute.delegates.simd.kernels.reduce import across_lanes
 from depute.delegates.simd.tiling import uses_matrices
 from depute.delegates.simd.view import View
 
@@ -31,17 +32,17 @@ class Product:
     turn: tuple[Int, int] = (0, 1)
 
     def added_to(self, starts: Sequence[Vec], short_sum: int = 0) -> list[Vec]:
-        """`starts` has a vector for each of a pixel's sums. The result is [pixel, vector], flat.
+        """`starts` and the result are [pixel, vector], flat.
 
         With `short_sum`, so many floats are added up by themselves, which makes for less rounding.
         """
         in_pairs = steps_together(self.k, self.source) == 2
-        sums = self._paired(starts) if in_pairs else [*starts] * len(self.pixels)
+        sums = self._paired(starts) if in_pairs else [*starts]
         *runs, run = self.source.shape[len(self.pixels[0]) :]
         words = words_in(self.source, run)
         assert self.source.slack >= words * 4 - run * self.source.dtype.itemsize
         with self.k.loops(runs, carry=sums) as position:
-            for word, count in self._groups(words, sums, short_sum):
+            for word, count in self._passes(words, sums, short_sum):
                 step = ravel((*runs, words), (*position, word))
                 self._prefetch(step, count, math.prod(runs) * words)
                 at = (*position, word * (4 // self.source.dtype.itemsize))
@@ -49,13 +50,26 @@ class Product:
                 (self._matrices if in_pairs else self._dots)(sums, addresses, step, count)
         return self._unpaired(sums) if in_pairs else sums
 
-    def _groups(self, words: int, sums: list[Vec], short_sum: int) -> Iterator[tuple[Int, int]]:
+    def pixel_sums(self) -> list[Vec]:
+        """Of each pixel's bytes, in every lane."""
+        k, (*runs, run) = self.k, self.source.shape[len(self.pixels[0]) :]
+        sums, size = [k.literal(0, "i32", k.lanes)] * len(self.pixels), 4 * k.lanes
+        with k.loops(runs, carry=sums) as position:
+            for first, count, width in groups(run, size):
+                with k.loop(count, carry=sums) as part:
+                    for p, pixel in enumerate(self.pixels):
+                        at = k.locate(self.source, (*pixel, *position, (part + first) * size))
+                        x = k.load(at, "i8", width).resized(size)
+                        sums[p] = k.isa.dot(sums[p], x, x.like(1))
+        return [across_lanes("sum", total) for total in sums]
+
+    def _passes(self, words: int, sums: list[Vec], short_sum: int) -> Iterator[tuple[Int, int]]:
         """Loops over (first word, count). The body adds to `sums`."""
         if not 0 < short_sum < words:
             yield from self._unrolled(0, words, sums)
             return
-        totals, (whole, rest) = [*sums], divmod(words, short_sum)
-        for first, count, size in [(0, whole, short_sum), (whole, 1, rest)][: 1 + bool(rest)]:
+        totals = [*sums]
+        for first, count, size in groups(words, short_sum):
             with self.k.loop(count, carry=totals) as part:
                 sums[:] = [total.like(0) for total in totals]
                 yield from self._unrolled((part + first) * short_sum, size, sums)
@@ -63,13 +77,10 @@ class Product:
         sums[:] = totals
 
     def _unrolled(self, first: Int, words: int, sums: list[Vec]) -> Iterator[tuple[Int, int]]:
-        size = self.k.isa.unrolled_steps
-        whole, rest = divmod(words, size)
-        if whole:
-            with self.k.loop(whole, carry=sums) as group:
-                yield first + group * size, size
-        if rest:
-            yield first + whole * size, rest
+        most = self.k.isa.unrolled_steps
+        for start, count, size in groups(words, most):
+            with self.k.loop(count, carry=sums) as group:
+                yield first + (group + start) * most, size
 
     def _dots(self, sums: list[Vec], addresses: Sequence[str], step: Int, count: int) -> None:
         k, element = self.k, element_of(self.source.dtype)
@@ -107,8 +118,14 @@ class Product:
     # With a matrix instruction, a register has the sums of two pixels by two channels.
 
     def _paired(self, starts: Sequence[Vec]) -> list[Vec]:
-        halves = [start.shuffle(half * 2) for start in starts for half in ([0, 1], [2, 3])]
-        return halves * -(-len(self.pixels) // 2)
+        each = len(starts) // len(self.pixels)
+        rows = [starts[i : i + each] for i in range(0, len(starts), each)]
+        return [
+            a.shuffle([i, i + 1, i + 4, i + 5], b)
+            for pair in zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+            for a, b in zip(*pair, strict=True)
+            for i in (0, 2)
+        ]
 
     def _matrices(self, sums: list[Vec], addresses: Sequence[str], step: Int, count: int) -> None:
         k = self.k

@@ -55,7 +55,7 @@ def from_points(
             tiles = [turn * method.abreast + i for i in range(method.abreast)]
             first_step, sources = point * words_in(points, depth), [(point, t) for t in tiles]
             product = Product(k, points, sources, panels, [panel], first_step, (turn, turns))
-            zeros = [k.literal(0, element, k.lanes)] * len(spans)
+            zeros = [k.literal(0, element, k.lanes)] * (len(tiles) * len(spans))
             made = iter(product.added_to(zeros, _SHORT_SUM if is_float else 0))
             for tile in tiles:
                 for span in spans:
