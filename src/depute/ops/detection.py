@@ -102,15 +102,16 @@ def _decode(codes: np.ndarray, anchors: np.ndarray, options: _Options) -> np.nda
 def _suppress(boxes: np.ndarray, scores: np.ndarray, options: _Options, limit: int) -> list[int]:
     candidates = np.flatnonzero(scores >= np.float32(options.nms_score_threshold))
     candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
-    areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-    kept: list[int] = []
-    while len(candidates) and len(kept) < limit:
-        best, rest = candidates[0], candidates[1:]
-        kept.append(int(best))
-        near = np.maximum(boxes[best, :2], boxes[rest, :2])
-        sides = np.maximum(np.minimum(boxes[best, 2:], boxes[rest, 2:]) - near, 0)
-        shared = sides[:, 0] * sides[:, 1]
-        overlap = shared / (areas[best] + areas[rest] - shared)
-        solid = (areas[best] > 0) & (areas[rest] > 0)
-        candidates = rest[~(solid & (overlap > np.float32(options.nms_iou_threshold)))]
+    top, left, bottom, right = boxes[candidates].T.copy()
+    areas = (bottom - top) * (right - left)
+    is_left, is_solid, kept = np.ones(len(candidates), bool), areas > 0, list[int]()
+    while len(kept) < limit and is_left.any():
+        best = is_left.argmax()
+        kept.append(int(candidates[best]))
+        height = np.minimum(bottom[best], bottom) - np.maximum(top[best], top)
+        width = np.minimum(right[best], right) - np.maximum(left[best], left)
+        shared = np.maximum(height, 0) * np.maximum(width, 0)
+        overlaps = shared / (areas[best] + areas - shared) > np.float32(options.nms_iou_threshold)
+        is_left &= ~(is_solid & is_solid[best] & overlaps)
+        is_left[best] = False
     return kept

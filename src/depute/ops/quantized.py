@@ -53,7 +53,8 @@ def dequantize(tensor: Tensor, values: np.ndarray) -> np.ndarray:
     if (quantization := tensor.quantization) and quantization.blocks:
         blocks = values.reshape(-1, quantization.blocks.size) * quantization.scales[:, None]
         return blocks.reshape(values.shape)
-    return (centred(tensor, values) * _along_axis(tensor)[0]).astype(np.float32)
+    scales, zero_points = _along_axis(tensor)  # float32 holds 16-bit steps exactly
+    return (values.astype(np.float32) - zero_points.astype(np.float32)) * scales
 
 
 def quantize(tensor: Tensor, real: np.ndarray) -> np.ndarray:
