@@ -25,7 +25,7 @@ arm: $(ARM)/has-depute
 
 $(ARM)/has-depute: pyproject.toml .venv/has-dev
 	micromamba create -q -y -p $(ARM) -c conda-forge --platform linux-aarch64 python=3.11
-	$(BIN)/uv pip install -q --target $(ARM)/lib/python3.11/site-packages \
+	$(BIN)/uv pip install -q --compile-bytecode --target $(ARM)/lib/python3.11/site-packages \
 		--python-platform aarch64-manylinux_2_28 --python-version 3.11 -e . pytest
 	touch $@
 

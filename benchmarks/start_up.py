@@ -3,6 +3,7 @@
 python -m benchmarks.start_up MODEL ...
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+import depute
 from benchmarks.timing import ROUNDS
 
 
@@ -28,6 +30,7 @@ def one_round(path):
 
 
 def main(paths):
+    compileall.compile_dir(Path(depute.__file__).parent, quiet=1)  # as pip did for LiteRT
     print("| Model | LiteRT, s | Warm cache | Empty cache |\n|---|--:|--:|--:|")
     for path in paths:
         rounds = [one_round(path) for _ in range(ROUNDS)]
