@@ -61,7 +61,7 @@ def test_byte_products(core):
 
 
 def test_winograd_and_functions_on_neon():
-    selection = "neon and (usual_tolerance or elementary or angles or cast)"
+    selection = "neon and (usual_tolerance or elementary or angles or cast or squares)"
     run_tests("cortex-a53", selection, "simd/test_winograd", "simd/test_simd")
 
 

@@ -8,7 +8,7 @@ from depute.delegates.simd.launch.packing import Packing
 from tests.support import guard_pages
 from tests.support.delegates import line, random_graph
 from tests.support.environments import python
-from tests.support.graphs import Graph, assert_close, grid, on_simd, owners
+from tests.support.graphs import Graph, assert_close, assert_identical, grid, on_simd, owners
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -38,6 +38,16 @@ def test_weights_too_large_for_the_cache(each_isa, type, monkeypatch):
     wanted = g.expected()
     guard_pages.install(monkeypatch, "after")
     assert_close(on_simd(g), wanted)
+
+
+@pytest.mark.parametrize("type", ["FLOAT32", "INT8", "INT16", "INT64", "BOOL"])
+@pytest.mark.parametrize("shape", [(2, 37, 3, 18), (1, 4, 1, 5), (3, 16, 2, 7)], ids=str)
+def test_a_transposition_in_squares(each_isa, type, shape, monkeypatch):
+    g, order = Graph(type), [2, 0, 3, 1]
+    x = g.input(shape)
+    g.add("TRANSPOSE", x, g.constant(order), like=x)
+    guard_pages.install(monkeypatch, "after" if shape[0] > 1 else "before")
+    assert_identical(on_simd(g), [g.feeds[x].transpose(order)])
 
 
 @pytest.mark.parametrize("zero_point", [0, 127, 255])

@@ -10,13 +10,14 @@ from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.kernel import Fault, Kernel
 from depute.delegates.simd.kernels.border import border
 from depute.delegates.simd.kernels.elementwise import elementwise
+from depute.delegates.simd.kernels.transpose import transpose, turns_over
 from depute.delegates.simd.launch.image import External, Flags
 from depute.delegates.simd.schedule import layout
 from depute.delegates.simd.schedule.layout import Format, Stored
 from depute.delegates.simd.schedule.stages import Call, Stage
 from depute.delegates.simd.view import Buffer, View
 from depute.lower import primitives as p
-from depute.lower.expression import Load, loaded, stored_in, value_type
+from depute.lower.expression import Load, Result, loaded, stored_in, value_type
 from depute.model import Tensor
 from depute.ops.quantized import dequantize
 from depute.ops.window import Region
@@ -57,7 +58,12 @@ class Workspace:
         """`output` gives the scale, if the target is quantized."""
         source, target = source.squeezed(), target.squeezed()
         assert source.shape == target.shape
-        self.emit(elementwise, Epilogue(target, stored_in(output, Load(output)), {output: source}))
+        if turns_over(source, target):
+            result = stored_in(output, Result(value_type(output)))
+            self.emit(transpose, source, Epilogue(target, result, {}))
+        else:
+            load = stored_in(output, Load(output))
+            self.emit(elementwise, Epilogue(target, load, {output: source}))
 
     # Tensors
 
