@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 import depute
+from depute.delegates.simd.codegen import assemble, link
+from depute.delegates.simd.launch import cpu
 from tests.support.delegates import Picky, line, random_graph
 from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, owners
@@ -104,14 +106,14 @@ def test_an_interpreter_with_threads_works_in_a_forked_child():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it is about x86")
 def test_code_for_a_cpu_without_avx_uses_none(monkeypatch):
-    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: {"sse2": True})
-    listings, create = [], llvm.create_mcjit_compiler
+    old, listings = cpu.host()._replace(features=()), []
+    monkeypatch.setattr(cpu, "host", lambda: old)
 
-    def listing(module, machine):
-        listings.append(machine.emit_assembly(module.clone()))
-        return create(module, machine)
+    def listing(text, *target):
+        listings.append(link.target_machine(*target).emit_assembly(llvm.parse_assembly(text)))
+        return link.machine_code(text, *target)
 
-    monkeypatch.setattr(llvm, "create_mcjit_compiler", listing)
+    monkeypatch.setattr(assemble, "machine_code", listing)
     g, outputs = random_graph(0)
     assert_close(g.run(g.open(*outputs, strict=True)), g.expected(*outputs))
     assert "mulps" in listings[0] and not re.search(r"^\s*v[a-z]+\s", listings[0], re.MULTILINE)
