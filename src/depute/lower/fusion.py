@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from depute.lower.expression import Load, is_costly, substitute, walk
@@ -12,9 +12,14 @@ from depute.model import Tensor
 # An epilogue is emitted once for each register of a tile, so its size costs compile time.
 MAX_EPILOGUE_NODES = 48
 
+Fits = Callable[[Primitive], bool]
 
-def fuse(primitives: Sequence[Primitive], kept: Collection[Tensor]) -> list[Primitive]:
-    graph = _Graph(primitives, kept)
+
+def fuse(
+    primitives: Sequence[Primitive], kept: Collection[Tensor], fits: Fits = lambda _: True
+) -> list[Primitive]:
+    """`fits` is a back end's own limit on what a fused primitive may be."""
+    graph = _Graph(primitives, kept, fits)
     for output in list(graph.producers):
         graph.absorb_padding(output)
     # Maps first: x * logistic(x) reads a convolution's result twice until it is one map.
@@ -35,7 +40,10 @@ def _is_better_alone(layer: Map) -> bool:
 class _Graph:
     """A fused primitive takes its consumer's place in the order, where all its inputs are ready."""
 
-    def __init__(self, primitives: Sequence[Primitive], kept: Collection[Tensor]) -> None:
+    def __init__(
+        self, primitives: Sequence[Primitive], kept: Collection[Tensor], fits: Fits
+    ) -> None:
+        self.fits = fits
         self.producers = {primitive.output: primitive for primitive in primitives}
         self.positions = {output: position for position, output in enumerate(self.producers)}
         self.readers = Counter(tensor for p in primitives for tensor in set(p.reads()))
@@ -64,8 +72,9 @@ class _Graph:
             # A broadcast operand would be computed again for each use.
             if isinstance(producer, kind) and tensor.shape == output.shape:
                 epilogue = substitute(consumer.epilogue, Load(tensor), producer.epilogue)
-                if len(walk(epilogue)) <= MAX_EPILOGUE_NODES:
-                    self._merge(producer, replace(producer, output=output, epilogue=epilogue))
+                fused = replace(producer, output=output, epilogue=epilogue)
+                if len(walk(epilogue)) <= MAX_EPILOGUE_NODES and self.fits(fused):
+                    self._merge(producer, fused)
                     return True
         return False
 

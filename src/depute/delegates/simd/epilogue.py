@@ -12,7 +12,7 @@ from depute.delegates.simd.ir import Vec, element_of
 from depute.delegates.simd.isa.portable import Grid
 from depute.delegates.simd.kernel import Kernel, Place
 from depute.delegates.simd.real import Real
-from depute.delegates.simd.view import View, collapse
+from depute.delegates.simd.view import View
 from depute.lower import expression
 from depute.lower.expression import (
     RESULT,
@@ -25,6 +25,7 @@ from depute.lower.expression import (
     Quantize,
     walk,
 )
+from depute.lower.strided import collapse
 from depute.model import Tensor
 
 _UINT8 = np.dtype(np.uint8)

@@ -11,9 +11,10 @@ from depute.delegates.simd.launch import digest
 from depute.delegates.simd.launch.image import Packed
 from depute.delegates.simd.launch.packing import Packing
 from depute.delegates.simd.real import Real
-from depute.delegates.simd.view import Buffer, View, dense_strides
+from depute.delegates.simd.view import Buffer, View
 from depute.lower.expression import Result, walk
 from depute.lower.primitives import Depthwise, Weighted
+from depute.lower.strided import dense_strides
 from depute.model import Tensor
 
 FLOAT32, INT16, INT8 = map(np.dtype, (np.float32, np.int16, np.int8))

@@ -15,8 +15,9 @@ from depute.delegates.simd.kernels.product import Product, steps_together, words
 from depute.delegates.simd.kernels.reduce import across_lanes
 from depute.delegates.simd.real import Real
 from depute.delegates.simd.tiling import choose_tile, is_scattered, panel_width
-from depute.delegates.simd.view import View, collapse
+from depute.delegates.simd.view import View
 from depute.delegates.simd.weights import Filters
+from depute.lower.strided import collapse
 from depute.model import Shape
 
 # With so few, reading the weights takes longer than using them.

@@ -9,7 +9,8 @@ from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.ir import Vec
 from depute.delegates.simd.kernel import Kernel, Place, Span
 from depute.delegates.simd.real import Real, from_stored
-from depute.delegates.simd.view import View, collapse
+from depute.delegates.simd.view import View
+from depute.lower.strided import collapse
 
 COMBINE: dict[str, Callable[[Vec, Vec], Vec]] = {
     "sum": Vec.__add__,

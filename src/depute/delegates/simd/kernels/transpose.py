@@ -6,7 +6,8 @@ from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.ir import Vec
 from depute.delegates.simd.kernel import Kernel, Place
 from depute.delegates.simd.real import from_stored
-from depute.delegates.simd.view import View, collapse
+from depute.delegates.simd.view import View
+from depute.lower.strided import collapse
 
 # Along a shorter axis, it is quicker to fetch the elements singly.
 _LEAST_SIDE = 4

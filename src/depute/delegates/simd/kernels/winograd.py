@@ -14,9 +14,10 @@ from depute.delegates.simd.ir import Int, Vec, element_of, unravel
 from depute.delegates.simd.kernel import Kernel, Span
 from depute.delegates.simd.kernels.product import Product, words_in
 from depute.delegates.simd.tiling import panel_width
-from depute.delegates.simd.view import Buffer, View, dense_strides
+from depute.delegates.simd.view import Buffer, View
 from depute.delegates.simd.weights import Filters
 from depute.delegates.simd.winograd import Axis, Method
+from depute.lower.strided import dense_strides
 
 # Floats are added up in runs of this many, since a long sum's rounding would be magnified.
 _SHORT_SUM = 32

@@ -13,11 +13,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
+import llvmlite
 import numpy as np
 
 from depute.delegates.simd.launch import cpu
-from depute.delegates.simd.launch.cache import cached
 from depute.delegates.simd.launch.code import Code, Executable
+from depute.runtime.cache import cached
 
 # What threads write lies this far apart, since some CPUs fetch two cache lines at once.
 LINE = 128
@@ -39,7 +40,7 @@ def _driver() -> Executable:
         return tuple(driver.code(architecture))
 
     architecture = cpu.host().architecture
-    return Executable(Code(*cached(("driver", architecture), build)))
+    return Executable(Code(*cached(("driver", architecture, llvmlite.__version__), build)))
 
 
 class _Pool:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
 
+import llvmlite
 import numpy as np
 
 from depute.delegates.simd import isa
 from depute.delegates.simd.launch import cpu, digest
-from depute.delegates.simd.launch.cache import cached
 from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.launch.program import Constants, Program
 from depute.model import Node, Tensor
+from depute.runtime.cache import cached
 from depute.runtime.delegate import Partition
 
 
@@ -39,7 +40,7 @@ class Target:
         return program.runner(threads, flush_to_zero)
 
     def _identity(self) -> tuple:
-        return self._cpu, self._isa.name
+        return self._cpu, self._isa.name, llvmlite.__version__
 
 
 def _compiler() -> ModuleType:

@@ -14,6 +14,7 @@ from depute.delegates.simd.schedule.layout import Stored
 from depute.delegates.simd.schedule.stages import Stage
 from depute.delegates.simd.schedule.workspace import Workspace
 from depute.lower import primitives as p
+from depute.lower.placement import choose_places
 from depute.model import Tensor
 
 
@@ -23,7 +24,7 @@ def schedule(
     """`ends` are the partition's inputs and outputs."""
     w = Workspace(ends, isa, threads)
     w.formats |= layout.choose_formats(primitives, isa)
-    w.places |= layout.choose_places(primitives, ends)
+    w.places |= choose_places(primitives, ends)
     for step in bands.chained(w, primitives, ends):
         if isinstance(step, bands.Chain):
             bands.add(w, step)

@@ -7,22 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.view import Buffer, Ring, View, dense_strides
+from depute.delegates.simd.view import Buffer, Ring, View
 from depute.delegates.simd.weights import activation_type
 from depute.lower.primitives import (
-    Computed,
     Conv,
-    Copy,
     Depthwise,
     Primitive,
     Reshape,
     TransposedConv,
     Weighted,
-    count_reads,
 )
+from depute.lower.strided import dense_strides
 from depute.model import Shape, Tensor
-from depute.ops.quantized import same_grid, scale_of, zero_of
-from depute.ops.window import Region, Window
+from depute.ops.quantized import scale_of, zero_of
+from depute.ops.window import Window
 from depute.runtime.arena import ALIGNMENT
 
 # The padding above, below, left and right of an image.
@@ -136,23 +134,3 @@ def choose_formats(primitives: Sequence[Primitive], isa: Isa) -> dict[Tensor, Fo
         top, bottom, left, right = map(max, known.margins, need.margins)
         formats[tensor] = replace(need, margins=(top, bottom, left, right))
     return formats
-
-
-def choose_places(
-    primitives: Sequence[Primitive], kept: Sequence[Tensor]
-) -> dict[Tensor, tuple[Tensor, Region]]:
-    """The tensors that are only copied into a larger one, and so can be made right there."""
-    readers = count_reads(primitives, kept)
-    made = {p.output for p in primitives if isinstance(p, Computed | Copy)}
-    places = {}
-    for copy in (primitive for primitive in primitives if isinstance(primitive, Copy)):
-        for piece in (piece for piece in copy.pieces if not piece.take and piece.order is None):
-            source, whole = piece.source, copy.output
-            is_only_copied = source in made and readers[source] == 1
-            if (
-                is_only_copied
-                and len(source.shape) == len(whole.shape)
-                and same_grid(source, whole)
-            ):
-                places[source] = whole, piece.put
-    return places

@@ -1,7 +1,5 @@
 """Primitives that only move data."""
 
-from collections.abc import Iterator, Sequence
-
 from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.kernels.elementwise import elementwise
 from depute.delegates.simd.kernels.indexed import update_slice
@@ -9,7 +7,7 @@ from depute.delegates.simd.schedule.layout import Format, Stored
 from depute.delegates.simd.schedule.workspace import Workspace
 from depute.lower import primitives as p
 from depute.lower.expression import Const, Result, stored_in, value_type
-from depute.ops.window import Region
+from depute.lower.placement import around
 
 
 def reshape(w: Workspace, layer: p.Reshape) -> None:
@@ -29,7 +27,7 @@ def copy(w: Workspace, layer: p.Copy) -> None:
     target = w.output(layer.output)
     if layer.fill is not None:
         filler = stored_in(layer.output, Const(layer.fill, value_type(layer.output)))
-        for region in _around(layer.pieces[0].put, target.shape):
+        for region in around(layer.pieces[0].put, target.shape):
             w.emit(elementwise, Epilogue(target[region], filler, {}))
     for piece in layer.pieces:
         if piece.source not in w.places:
@@ -45,11 +43,3 @@ def update(w: Workspace, layer: p.UpdateSlice) -> None:
     faults = {} if axis is None else {axis: w.fault(layer.complaint)}
     epilogue = Epilogue(target, stored_in(output, Result(value_type(output))), {})
     w.emit(update_slice, w.view(layer.update), start, faults, epilogue)
-
-
-def _around(inside: Region, shape: Sequence[int]) -> Iterator[Region]:
-    """Regions that together cover all but `inside`."""
-    for axis, (part, size) in enumerate(zip(inside, shape, strict=True)):
-        for start, stop in ((0, part.start), (part.stop, size)):
-            if start < stop:
-                yield (*inside[:axis], slice(start, stop))

@@ -1,4 +1,4 @@
-"""Keeps what was compiled, in a folder that only the user can write to.
+"""Keeps what delegates compiled or tuned, in a folder that only the user can write to.
 
 The cache is only ever a shortcut: whatever goes wrong with it, the entry is made again.
 """
@@ -12,7 +12,6 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import llvmlite
 import numpy as np
 
 from depute import version
@@ -73,7 +72,7 @@ def _release() -> str:
         for path in (os.path.join(place, n) for n in names if n.endswith((".py", ".ll"))):
             status = os.stat(path)
             files.append((path.removeprefix(root), status.st_size, status.st_mtime_ns))
-    versions = version.__version__, llvmlite.__version__, np.__version__, sys.version, sys.platform
+    versions = version.__version__, np.__version__, sys.version, sys.platform
     return hashlib.sha256(repr((versions, sorted(files))).encode()).hexdigest()
 
 

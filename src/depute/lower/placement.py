@@ -1,0 +1,36 @@
+"""Where the parts of a copy lie, so that a back end can do without the copy itself."""
+
+from collections.abc import Iterator, Sequence
+
+from depute.lower.primitives import Computed, Copy, Primitive, count_reads
+from depute.model import Tensor
+from depute.ops.quantized import same_grid
+from depute.ops.window import Region
+
+
+def choose_places(
+    primitives: Sequence[Primitive], kept: Sequence[Tensor]
+) -> dict[Tensor, tuple[Tensor, Region]]:
+    """The tensors that are only copied into a larger one, and so can be made right there."""
+    readers = count_reads(primitives, kept)
+    made = {p.output for p in primitives if isinstance(p, Computed | Copy)}
+    places = {}
+    for copy in (primitive for primitive in primitives if isinstance(primitive, Copy)):
+        for piece in (piece for piece in copy.pieces if not piece.take and piece.order is None):
+            source, whole = piece.source, copy.output
+            is_only_copied = source in made and readers[source] == 1
+            if (
+                is_only_copied
+                and len(source.shape) == len(whole.shape)
+                and same_grid(source, whole)
+            ):
+                places[source] = whole, piece.put
+    return places
+
+
+def around(inside: Region, shape: Sequence[int]) -> Iterator[Region]:
+    """Regions that together cover all but `inside`."""
+    for axis, (part, size) in enumerate(zip(inside, shape, strict=True)):
+        for start, stop in ((0, part.start), (part.stop, size)):
+            if start < stop:
+                yield (*inside[:axis], slice(start, stop))
