@@ -16,6 +16,7 @@ from depute.interpreter.tensors import Details
 from depute.model import Model, load, parse
 from depute.runtime.chain import Chain, Request
 from depute.runtime.context import Context
+from depute.runtime.delegate import Delegate
 from depute.runtime.executor import Executor
 from depute.runtime.plan import cleared
 from depute.runtime.registry import BUILT_IN
@@ -170,6 +171,21 @@ class Interpreter:
             raise
         on_cpu = [isinstance(request, str) and request in BUILT_IN for request in self._requests]
         self._requests.insert([*on_cpu, True].index(True), delegate)
+
+    def bind_buffer(self, tensor_index: int, buffer: Any) -> None:
+        """Keeps an input or an output in a delegate's device buffer from now on. None ends that."""
+        main = self._main
+        if tensors.stored(main, tensor_index) not in (*main.stored.inputs, *main.stored.outputs):
+            raise ValueError(f"tensor {tensor_index} is not an input or an output")
+        if buffer is None:
+            main.unbind(tensor_index)
+            return
+        main.allocate()
+        owners = [d for d in self._chain.delegates if type(d).bind is not Delegate.bind]
+        # One that was dropped can still copy its buffers, so a loop that swaps them goes on.
+        if not (owners := owners or [bound.owner for bound in main.bound.values()]):
+            raise ValueError("none of the interpreter's delegates takes device buffers")
+        main.bind(tensor_index, owners[0], buffer)
 
     def close(self) -> None:
         """Closes the delegates now, instead of when the interpreter is collected."""

@@ -44,6 +44,8 @@ def array(executor: Executor, index: int) -> np.ndarray:
 
 def read(executor: Executor, index: int) -> Any:
     value = array(executor, index)
+    if index in executor.bound:
+        executor.bound[index].binding.to_host()
     return value.copy() if value.ndim or value.dtype.hasobject else value[()]
 
 
@@ -61,6 +63,8 @@ def write(executor: Executor, index: int, value: Any) -> None:
         _check_value(executor, tensor, value)
         buffer = executor.buffers[index]
     buffer[...] = value
+    if index in executor.bound:
+        executor.bound[index].binding.to_device()
 
 
 def _as_bytes(strings: np.ndarray) -> np.ndarray:

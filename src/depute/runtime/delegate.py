@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +19,14 @@ class Partition:
     # What is read after them. One of the nodes may read it too.
     outputs: tuple[Tensor, ...]
     num_threads: int = 1
+
+
+class Binding(Protocol):
+    """Ties a caller's device buffer to an array, for as long as this object lives."""
+
+    def to_host(self) -> None: ...
+
+    def to_device(self) -> None: ...
 
 
 class Delegate:
@@ -45,6 +54,10 @@ class Delegate:
         as long as the function is used, and hold nothing of use until it is called.
         """
         raise NotImplementedError(f"{type(self).__name__} has no prepare method")
+
+    def bind(self, array: np.ndarray, buffer: Any) -> Binding:
+        """Has what was prepared on this array use the buffer instead. It is optional."""
+        raise NotImplementedError(f"{type(self).__name__} takes no buffers")
 
     def close(self) -> None:
         """Frees what `prepare` took. Called once no interpreter uses the delegate."""

@@ -11,8 +11,10 @@ import numpy as np
 from depute.errors import InvokeError, PrepareError
 from depute.model import Shape, Tensor
 from depute.ops.memory import check_room
+from depute.runtime.bindings import Bound, with_copies
 from depute.runtime.chain import Chain
 from depute.runtime.context import Context
+from depute.runtime.delegate import Delegate
 from depute.runtime.host import Step, WrongGuess, flat
 from depute.runtime.plan import Failure, Plan, cleared, new_array
 from depute.runtime.reference import Reference
@@ -29,9 +31,10 @@ class _Outdated(Exception):
 @dataclass(frozen=True)
 class _Ready:
     plan: Plan
-    # The plan's steps, between those that check it and those that commit its state.
-    steps: list[Step]
     buffers: dict[int, np.ndarray]
+    # What checks the plan before its steps, and what commits its state after them.
+    checks: list[Step]
+    commits: list[Step]
 
 
 class Executor:
@@ -41,10 +44,13 @@ class Executor:
         self.buffers: dict[int, np.ndarray] = {}
         # The shapes that were asked for, where they differ from the file's.
         self.shapes: dict[int, Shape] = {}
+        # The inputs and outputs that are in a caller's device buffers, by index.
+        self.bound: dict[int, Bound] = {}
         self._context, self._chain, self._index = context, context.chain, index
         self._resolver = Resolver(context.model, context.resources, partial(_run_once, context))
         self._known_surprises = 0
         self._ready: _Ready | None = None
+        self._steps: list[Step] = []
         self._recent: dict[frozenset, _Ready] = {}
         # A new plan finds its inputs and outputs where the last one had them.
         self._arrays = WeakValueDictionary[tuple[int, Shape], np.ndarray]()
@@ -89,7 +95,7 @@ class Executor:
                 self.allocate()
                 continue
             try:
-                for step in ready.steps:
+                for step in self._steps:
                     step()
                 return
             except BaseException as error:
@@ -99,11 +105,24 @@ class Executor:
                 cause = ready.plan.blame(step, error)
             self._recover(ready.plan, cause)
 
+    def bind(self, index: int, owner: Delegate, buffer: object) -> None:
+        self.allocate()
+        assert self._ready
+        if any(i != index and bound.buffer is buffer for i, bound in self.bound.items()):
+            raise ValueError("the buffer is bound to another tensor")
+        self.bound[index] = Bound.of(owner, buffer, _array_to_bind(self._ready, index))
+        self._adopt(self._ready)
+
+    def unbind(self, index: int) -> None:
+        if self.bound.pop(index, None) and self._ready:
+            self._adopt(self._ready)
+
     def release(self) -> None:
         """Lets go of the delegates' steps. The tensors can still be read."""
         self._recent.clear()
+        self._steps.clear()
+        self.bound.clear()
         if self._ready:
-            self._ready.steps.clear()
             self._ready.plan.release()
 
     def _recover(self, plan: Plan, error: Exception) -> None:
@@ -158,8 +177,8 @@ class Executor:
             for index, tensor in enumerate(graph.tensors)
             if tensor in plan.lasting and tensor.data is None and not tensor.is_dynamic
         }
-        steps = [*self._checks(plan, is_watching), *plan.steps, *self._commits(plan)]
-        return self._adopt(_Ready(plan, steps, buffers))
+        checks = self._checks(plan, is_watching)
+        return self._adopt(_Ready(plan, buffers, checks, self._commits(plan)))
 
     def _array(self, index: int, tensor: Tensor) -> np.ndarray:
         array = self._arrays.get((index, tensor.shape))
@@ -168,6 +187,10 @@ class Executor:
         return array
 
     def _adopt(self, ready: _Ready) -> Plan:
+        for index, (owner, buffer, array, _) in self.bound.items():
+            if _array_to_bind(ready, index) is not array:
+                self.bound[index] = Bound.of(owner, buffer, ready.buffers[index])
+        self._steps = [*ready.checks, *with_copies(ready.plan, self.bound), *ready.commits]
         key = frozenset(self.shapes.items())
         self._recent.pop(key, None)
         self._recent[key] = self._ready = ready
@@ -211,6 +234,12 @@ class Executor:
 
         steps = [commit] if plan.graph.new_state else []
         return [*steps, self._context.resources.commit] if plan.graph.hosted else [*steps]
+
+
+def _array_to_bind(ready: _Ready, index: int) -> np.ndarray:
+    if index not in ready.buffers:
+        raise ValueError(f"tensor {index} cannot be bound: it is constant, or its shape varies")
+    return ready.buffers[index]
 
 
 def _run_once(context: Context, index: int) -> None:

@@ -33,7 +33,8 @@ class Plan:
         self.values = self._lasting(given)
         # The tensors whose arrays still hold their values after a run.
         self.lasting = frozenset(self.values)
-        partitions = self._partitioner.partitions(self.lasting, context.threads)
+        # One for each step.
+        self.partitions = partitions = self._partitioner.partitions(self.lasting, context.threads)
         self.values |= _between([partition for _, partition in partitions], self.values)
         self.steps: list[Step] = []
         self._step_owners: dict[int, Delegate] = {}

@@ -1,0 +1,105 @@
+"""Whole models on a GPU, through wgpu: Vulkan, Metal, Direct3D 12 or OpenGL ES."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from depute.delegates.gpu.backends import backend_named
+from depute.model import Node
+from depute.runtime.delegate import Binding, Delegate, Partition
+
+if TYPE_CHECKING:
+    from depute.delegates.gpu.device.session import Session
+
+_PREFERENCES = "fast_single_answer", "sustained_speed"
+
+
+class Gpu(Delegate):
+    """Shaders generated for each layer, on Vulkan, Metal, Direct3D 12 or OpenGL ES.
+
+    `allow_precision_loss` stores and multiplies in float16, if the adapter can. With the
+    `preference` "sustained_speed", it first times each shader with several sizes of workgroup.
+    `adapter` is part of a name, a `wgpu.GPUAdapter` or a `wgpu.GPUDevice`. `custom_ops` has WGSL
+    for custom operators, by their names.
+
+    The device is opened at its first use, so that an interpreter can fall back if there is none.
+    """
+
+    name = "gpu"
+
+    def __init__(
+        self,
+        allow_precision_loss: bool = False,
+        preference: str = "fast_single_answer",
+        backend: str | None = None,
+        adapter: Any = None,
+        *,
+        custom_ops: Mapping[str, str | Callable[[Node], str]] | None = None,
+    ) -> None:
+        if not isinstance(allow_precision_loss, bool | np.bool_):
+            raise TypeError(f"allow_precision_loss is True or False, not {allow_precision_loss!r}")
+        if preference not in _PREFERENCES:
+            raise ValueError(f"preference is {' or '.join(_PREFERENCES)}, not {preference!r}")
+        if allow_precision_loss:
+            self.name = "gpu-fp16"
+        self._allows_loss, self._preference = bool(allow_precision_loss), preference
+        self._backend, self._adapter = backend and backend_named(backend), adapter
+        self._custom_ops = dict(custom_ops or {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """It finds a device anew where it arrives."""
+        state = {name: value for name, value in vars(self).items() if name != "_session"}
+        return state if isinstance(self._adapter, str) else state | {"_adapter": None}
+
+    @property
+    def device(self) -> str:
+        lacks = self._allows_loss and self.precision == "float32"
+        note = ", with float32 since it has no float16" if lacks else ""
+        return self._session.device.description + note
+
+    @property
+    def precision(self) -> str:
+        """It is "float16" if that is allowed and the adapter has it, or else "float32"."""
+        return "float16" if self._session.compiler.allows_halves else "float32"
+
+    @property
+    def is_software(self) -> bool:
+        """Whether the adapter is a program on the CPU, and not a GPU."""
+        return self._session.device.is_software
+
+    @property
+    def wgpu_device(self) -> Any:
+        """The `wgpu.GPUDevice`, on which to make the buffers for `Interpreter.bind_buffer`."""
+        return self._session.device.handle
+
+    def refusal(self, node: Node) -> str | None:
+        return self._session.compiler.refusal(node)
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> Callable[[], None]:
+        tunes = self._preference == "sustained_speed"
+        return self._session.prepare(partition, inputs, outputs, tunes)
+
+    def bind(self, array: np.ndarray, buffer: Any) -> Binding:
+        return self._session.bind(array, buffer)
+
+    def close(self) -> None:
+        if session := vars(self).pop("_session", None):
+            session.close()
+
+    @cached_property
+    def _session(self) -> "Session":
+        try:
+            from depute.delegates.gpu.device.session import Session
+        except ModuleNotFoundError as error:
+            if error.name != "wgpu":
+                raise
+            raise ModuleNotFoundError("wgpu is missing: pip install 'wgpu>=0.33'") from None
+        return Session(self._backend, self._adapter, self._allows_loss, self._custom_ops)
+
+
+def with_halves() -> Gpu:
+    return Gpu(allow_precision_loss=True)

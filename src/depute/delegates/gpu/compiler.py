@@ -1,0 +1,110 @@
+"""What `gpu` takes, and the path from a partition to shaders."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from depute.delegates.gpu.custom import CustomOps, lower_custom
+from depute.delegates.gpu.schedule import schedule
+from depute.delegates.gpu.shader import Shader
+from depute.delegates.gpu.workspace import Workspace
+from depute.lower import Unsupported, lower_node
+from depute.lower import primitives as p
+from depute.lower.expression import Convert, Lookup, walk
+from depute.lower.fusion import fuse
+from depute.model import Node, Tensor
+from depute.runtime.delegate import Partition
+
+# Each piece, phase and pass is a dispatch.
+MAX_PIECES, MAX_PASSES = 1024, 4096
+# Mesa's software driver silently leaves all of a shader's loops after 65,535 passes. On a real GPU,
+# a thread that ran for much longer would risk the watchdog.
+MAX_TRIPS = 60_000
+# Offsets are i32.
+_MAX_BYTES = _MAX_REACH = 2**30
+
+
+@dataclass(frozen=True)
+class Compiler:
+    limits: Mapping[str, int]
+    allows_halves: bool
+    custom_ops: CustomOps
+
+    def refusal(self, node: Node) -> str | None:
+        """A node is tried by itself. Fusion then keeps within the same limits."""
+        try:
+            primitives = self._lowered(node)
+        except Unsupported as error:
+            return str(error)
+        reason = next(_obstacles(node, primitives), None)
+        if reason is None:
+            inputs = tuple(dict.fromkeys(t for t in node.inputs if t.data is None and t.size))
+            made = schedule(
+                primitives, Partition((node,), inputs, node.outputs), self.allows_halves
+            )
+            shaders = dict.fromkeys(dispatch.shader for dispatch in made.dispatches)
+            reason = next((why for shader in shaders for why in self._excesses(shader)), None)
+        return reason and f"{node.op}: {reason}"
+
+    def compile(self, partition: Partition) -> Workspace:
+        primitives = [primitive for node in partition.nodes for primitive in self._lowered(node)]
+        fused = fuse(primitives, set(partition.outputs), self._fits)
+        return schedule(fused, partition, self.allows_halves)
+
+    def _lowered(self, node: Node) -> list[p.Primitive]:
+        if node.custom_options is not None and node.op in self.custom_ops:
+            return [lower_custom(node, self.custom_ops[node.op])]
+        return lower_node(node)
+
+    def _fits(self, primitive: p.Primitive) -> bool:
+        assert isinstance(primitive, p.Computed)
+        tables = sum(isinstance(node, Lookup) for node in walk(primitive.epilogue))
+        own = 3 if isinstance(primitive, p.Layer) else 1  # the output, and weights or the like
+        return len(primitive.reads()) + tables + own <= self._most_buffers
+
+    @property
+    def _most_buffers(self) -> int:
+        return self.limits["max-storage-buffers-per-shader-stage"]
+
+    def _excesses(self, shader: Shader) -> Iterator[str]:
+        if (count := len(shader.slots)) > self._most_buffers:
+            yield f"it needs {count} buffers at once, and the adapter binds {self._most_buffers}"
+        most = min(self.limits["max-storage-buffer-binding-size"], _MAX_BYTES)
+        if (size := max(slot.buffer.size for slot in shader.slots)) > most:
+            yield f"it needs a buffer of {size:,} bytes, and the adapter binds {most:,}"
+        if shader.trips > MAX_TRIPS:
+            yield f"one thread would loop over {MAX_TRIPS:,} times"
+
+
+def _obstacles(node: Node, primitives: Sequence[p.Primitive]) -> Iterator[str]:
+    for primitive in primitives:
+        if _computes_in_64_bits(node, primitive):
+            yield "WGSL has no INT64 arithmetic"
+        if isinstance(primitive, p.Copy) and len(primitive.pieces) > MAX_PIECES:
+            yield f"it has over {MAX_PIECES:,} pieces"
+        windows = getattr(primitive, "windows", ())
+        phases = math.prod(window.stride for window in windows)
+        if isinstance(primitive, p.TransposedConv) and phases > MAX_PIECES:
+            yield f"it has over {MAX_PIECES:,} phases"
+        if any(w.span + w.stride * w.outputs + abs(w.before) > _MAX_REACH for w in windows):
+            yield f"its windows reach over {_MAX_REACH:,} pixels"
+        if isinstance(primitive, p.Loop):
+            if primitive.passes > MAX_PASSES:
+                yield f"it has over {MAX_PASSES:,} steps"
+            yield from _obstacles(node, primitive.body)
+
+
+def _computes_in_64_bits(node: Node, primitive: p.Primitive) -> bool:
+    """An INT64 can still be an index, or an INT32 that is widened on its way out."""
+    if isinstance(primitive, p.Reshape):
+        return primitive.output.type == "INT64" and primitive.output in node.outputs
+    indices: list[Tensor] = []
+    if isinstance(primitive, p.Gather | p.Slice | p.UpdateSlice):
+        indices.append(primitive.indices if isinstance(primitive, p.Gather) else primitive.start)
+    if sum(t.type == "INT64" for t in primitive.reads()) > sum(t.type == "INT64" for t in indices):
+        return True
+    if not isinstance(primitive, p.Computed):
+        return False
+    root = primitive.epilogue
+    is_widened = isinstance(root, Convert) and root.value.type == "INT32"
+    return any(n.type == "INT64" and not (n is root and is_widened) for n in walk(root))

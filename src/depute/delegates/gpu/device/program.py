@@ -1,0 +1,98 @@
+"""A partition on the device. A run is one submission, and one read-back at most."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import wgpu
+
+from depute.delegates.gpu.device.binding import BoundBuffer
+from depute.delegates.gpu.device.device import Device, Usage
+from depute.delegates.gpu.device.launch import Launch, encode, tuned
+from depute.delegates.gpu.device.memory import Memory
+from depute.delegates.gpu.index import quads
+from depute.delegates.gpu.view import Buffer
+from depute.delegates.gpu.workspace import Workspace
+from depute.errors import InvokeError
+
+Ends = list[tuple[Buffer, np.ndarray]]
+
+
+class Program:
+    def __init__(
+        self,
+        device: Device,
+        made: Workspace,
+        inputs: Sequence[np.ndarray],
+        outputs: Sequence[np.ndarray],
+        tunes: bool,
+    ) -> None:
+        self._device, self._dispatches, self._complaints = device, made.dispatches, made.complaints
+        self._memory, self._fault = Memory(device, made), np.zeros(1, np.int32)
+        ends: Ends = list(zip(made.externals, (*inputs, *outputs), strict=True))
+        self._addresses = {buffer: array.ctypes.data for buffer, array in ends if array.size}
+        flags: Ends = [(made.flags, self._fault)] if made.complaints else []
+        self._inputs, self._outputs = ends[: len(inputs)] + flags, ends[len(inputs) :] + flags
+        size = sum(self._memory.buffers[buffer].size for buffer, _ in self._outputs)
+        self._results = device.buffer(size, Usage.MAP_READ | Usage.COPY_DST)
+        self._numbers = self._upload_numbers()
+        self._groups = [self._group(step, {}) for step in range(len(self._dispatches))]
+        first_groups = {d.shader: g for d, g in zip(self._dispatches, self._groups, strict=True)}
+        launches = {
+            shader: tuned(device, shader, group) if tunes else Launch.of(device, shader)
+            for shader, group in first_groups.items()
+        }
+        self._launches = [launches[dispatch.shader] for dispatch in self._dispatches]
+        self._ahead: wgpu.GPUCommandBuffer | None = None
+
+    def run(self, bindings: Mapping[int, BoundBuffer]) -> None:
+        """`bindings` has the caller's buffers, by the address of the array that each stands for."""
+        device, self._fault[0] = self._device, 0
+        bound = {b: bindings[at] for b, at in self._addresses.items() if at in bindings}
+        for binding in bound.values():
+            binding.check()
+        for buffer, array in self._inputs:
+            if buffer not in bound:
+                device.write(self._memory.buffers[buffer], array)
+        wanted = [(buffer, array) for buffer, array in self._outputs if buffer not in bound]
+        commands, self._ahead = self._ahead, None  # commands can be submitted only once
+        device.submit(commands if commands and not bound else self._commands(bound, wanted))
+        if not bound:  # while the GPU is busy
+            self._ahead = self._commands(bound, wanted)
+        if wanted:
+            device.read(self._results, [array for _, array in wanted])
+        if number := self._fault[0]:
+            raise InvokeError(self._complaints[number - 1])
+
+    def _commands(self, bound: Mapping[Buffer, BoundBuffer], wanted: Ends) -> wgpu.GPUCommandBuffer:
+        groups = [*self._groups]
+        for step, dispatch in enumerate(self._dispatches if bound else ()):
+            if any(slot.buffer in bound for slot in dispatch.shader.slots):
+                groups[step] = self._group(step, bound)
+        encoder, start = encode(self._device, zip(self._launches, groups, strict=True)), 0
+        for source in (self._memory.buffers[buffer] for buffer, _ in wanted):
+            encoder.copy_buffer_to_buffer(source, 0, self._results, start, source.size)
+            start += source.size
+        return encoder.finish()
+
+    def _upload_numbers(self) -> list[dict[str, object]]:
+        """All in one buffer. Returns each dispatch's part of it."""
+        alignment = self._device.limits["min-uniform-buffer-offset-alignment"] // 4
+        words, parts = list[int](), []
+        for shader, number in self._dispatches:
+            words += [0] * (-len(words) % alignment)
+            parts.append((len(words) * 4, quads(len(shader.numbers)) * 16))
+            words += [number, *shader.numbers[1:], *[0] * (-len(shader.numbers) % 4)]
+        buffer = self._device.buffer(len(words) * 4, Usage.UNIFORM | Usage.COPY_DST)
+        self._device.write(buffer, np.array(words, np.uint32))
+        return [{"buffer": buffer, "offset": offset, "size": size} for offset, size in parts]
+
+    def _group(self, step: int, bound: Mapping[Buffer, BoundBuffer]) -> wgpu.GPUBindGroup:
+        shader, resources = self._dispatches[step].shader, [self._numbers[step]]
+        for buffer, _, _ in shader.slots:
+            own = self._memory.buffers[buffer]
+            resources.append(
+                {"buffer": bound[buffer].buffer if buffer in bound else own, "size": own.size}
+            )
+        entries = [{"binding": i, "resource": resource} for i, resource in enumerate(resources)]
+        layout = self._device.layout(shader.written)
+        return self._device.handle.create_bind_group(layout=layout, entries=entries)

@@ -1,0 +1,59 @@
+"""What one `Gpu` holds on a device, from its first use until it is closed."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakSet, WeakValueDictionary
+
+import numpy as np
+
+from depute.delegates.gpu.compiler import Compiler
+from depute.delegates.gpu.custom import CustomOps
+from depute.delegates.gpu.device.binding import BoundBuffer
+from depute.delegates.gpu.device.device import open_device
+from depute.delegates.gpu.device.program import Program
+from depute.runtime.delegate import Partition
+
+
+class Session:
+    def __init__(
+        self, backend: str | None, adapter: Any, allows_loss: bool, ops: CustomOps
+    ) -> None:
+        self.device = open_device(backend, adapter)
+        allows_halves = allows_loss and "shader-f16" in self.device.handle.features
+        self.compiler = Compiler(self.device.limits, allows_halves, ops)
+        # The runtime holds both. Bindings are by the address of the array that they stand for.
+        self._steps = WeakSet[_Step]()
+        self.bindings = WeakValueDictionary[int, BoundBuffer]()
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray], tunes: bool
+    ) -> Callable[[], None]:
+        made = self.compiler.compile(partition)
+        with self.device.in_use():
+            step = _Step(self, Program(self.device, made, inputs, outputs, tunes))
+        self._steps.add(step)
+        return step
+
+    def bind(self, array: np.ndarray, buffer: Any) -> BoundBuffer:
+        binding = self.bindings[array.ctypes.data] = BoundBuffer(self.device, array, buffer)
+        return binding
+
+    def close(self) -> None:
+        # A lost device has nothing left to free, and a forked child has nothing of its own.
+        with suppress(RuntimeError, MemoryError), self.device.in_use():
+            for step in self._steps:
+                step.program = None
+            self.device.wait()
+
+
+class _Step:
+    def __init__(self, session: Session, program: Program) -> None:
+        self._session = session
+        self.program: Program | None = program
+
+    def __call__(self) -> None:
+        if self.program is None:
+            raise RuntimeError("the delegate is closed")
+        with self._session.device.in_use():
+            self.program.run(self._session.bindings)

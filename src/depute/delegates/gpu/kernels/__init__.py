@@ -1,0 +1,1 @@
+"""One generator of WGSL for each loop nest."""

@@ -1,0 +1,52 @@
+"""What convolutions and matrix products share: a thread's tile of rows by quads of columns."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from depute.delegates.gpu.index import Int, least, quads
+from depute.delegates.gpu.shader import ENOUGH_THREADS, Shader, team_for
+
+# A tile of 4 by 2 loads 12 vectors for 32 vector products, and fits a phone's registers.
+_ROWS, _QUADS = 4, 2
+# So many neighbouring threads share their rows. The next ones share these threads' columns.
+_MOST_ABREAST = 16
+
+
+class Tile(NamedTuple):
+    """Where a tile hangs over an edge, it repeats the last row or quad."""
+
+    batch: Int
+    rows: list[Int]
+    quads: list[Int]
+    # Variables, by row and quad.
+    sums: list[list[str]]
+
+    @classmethod
+    def of(cls, s: Shader, batches: int, rows: int, columns: int, terms: int) -> "Tile":
+        """Starts the shader's threads. A team shares the `terms` of a `shared_loop`."""
+        width, height = quads(columns), min(rows, _ROWS)
+        units = batches * -(-rows // height) * width
+        wide = _QUADS if width % _QUADS == 0 and units >= _QUADS * ENOUGH_THREADS else 1
+        team = team_for(units, terms)
+        if units * team < ENOUGH_THREADS // 2:
+            height = min(height, 2)
+        across = width // wide
+        abreast = max(n for n in range(1, _MOST_ABREAST + 1) if across % n == 0)
+        abreast = abreast if abreast >= 4 else across
+        grid = batches, across // abreast, -(-rows // height), abreast
+        batch, block, down, column = s.threads(grid, team)
+        # A thread's quads lie apart, so that each of its loads is next to its neighbours'.
+        own = [s.named((block * wide + i) * abreast + column) for i in range(wide)]
+        each = [down * height + i for i in range(height)]
+        each = [s.named(least(row, rows - 1) if rows % height else row) for row in each]
+        return cls(batch, each, own, [[s.var("vec4f()") for _ in own] for _ in each])
+
+    def add(self, s: Shader, inputs: Sequence[str], weights: Sequence[Sequence[str]]) -> None:
+        """`inputs` has a vector for each row, and `weights`, for each quad, one for each lane."""
+        for totals, x in zip(self.sums, inputs, strict=True):
+            for total, vectors in zip(totals, weights, strict=True):
+                products = " + ".join(f"{w} * {x}[{lane}]" for lane, w in enumerate(vectors))
+                s.line(f"{total} += vec4f({products});")
+
+    def finish(self, s: Shader) -> None:
+        s.combine([total for row in self.sums for total in row], "vec4f", "{} + {}".format)

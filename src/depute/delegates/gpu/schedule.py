@@ -1,0 +1,144 @@
+"""Turns a partition's primitives into dispatches of shaders, each on its own views."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from depute.delegates.gpu import layers
+from depute.delegates.gpu.custom import Custom, custom
+from depute.delegates.gpu.epilogue import Epilogue
+from depute.delegates.gpu.kernels.batch_matmul import batch_matmul
+from depute.delegates.gpu.kernels.elementwise import elementwise
+from depute.delegates.gpu.kernels.indexed import gather, take_slice, update_slice
+from depute.delegates.gpu.kernels.pool import pool
+from depute.delegates.gpu.kernels.reduce import Reduction, reduce
+from depute.delegates.gpu.kernels.resize import resize
+from depute.delegates.gpu.kernels.softmax import softmax
+from depute.delegates.gpu.shader import PASS
+from depute.delegates.gpu.view import View
+from depute.delegates.gpu.workspace import Dispatch, Workspace
+from depute.lower import primitives as p
+from depute.lower.builder import scratch
+from depute.lower.expression import Const, Result, stored_in, value_type
+from depute.lower.placement import around, choose_places
+from depute.model import Tensor
+from depute.runtime.delegate import Partition
+
+
+def schedule(
+    primitives: Sequence[p.Primitive], partition: Partition, allows_halves: bool
+) -> Workspace:
+    w = Workspace(partition, allows_halves, _halves(primitives, partition) if allows_halves else ())
+    w.places |= choose_places(primitives, (*partition.inputs, *partition.outputs))
+    with np.errstate(all="ignore"):  # a file's scales may overflow
+        for primitive in primitives:
+            _add(w, primitive)
+        w.pack_outputs()
+    return w
+
+
+def _halves(primitives: Sequence[p.Primitive], partition: Partition) -> set[Tensor]:
+    """The model's own tensors, but for sums. Those, and a rule's scratch, may be out of range."""
+    own = {tensor for node in partition.nodes for tensor in node.outputs}
+    own -= {primitive.output for primitive in primitives if isinstance(primitive, p.Reduce)}
+    return {tensor for tensor in own if tensor.type in ("FLOAT32", "INT8", "UINT8")}
+
+
+def _add(w: Workspace, primitive: p.Primitive) -> None:
+    match primitive:
+        case p.Reshape(output, x):
+            source = w.dense(x).reshaped(output.shape)
+            if output in w.stored:
+                w.move(output, source, w.stored[output])
+            w.stored.setdefault(output, source)
+        case p.Copy():
+            _copy(w, primitive)
+        case p.UpdateSlice():
+            _update(w, primitive)
+        case p.Map():
+            w.emit(elementwise, w.epilogue(primitive))
+        case p.Weighted():
+            layers.add(w, primitive)
+        case p.Pool(input=x):
+            w.emit(pool, w.view(x), primitive, w.epilogue(primitive))
+        case p.Resize(input=x):
+            w.emit(resize, w.view(x), primitive, w.epilogue(primitive))
+        case p.Reduce():
+            _reduce(w, primitive)
+        case p.Softmax(input=x, beta=beta):
+            w.emit(softmax, w.view(x), beta, w.epilogue(primitive))
+        case p.BatchMatMul(input=a, other=b):
+            w.emit(batch_matmul, w.view(a), w.view(b), w.epilogue(primitive))
+        case p.Gather(input=x, indices=indices, complaint=complaint):
+            w.emit(gather, w.view(x), w.view(indices), w.fault(complaint), w.epilogue(primitive))
+        case p.Slice(input=x, start=start, complaint=complaint):
+            w.emit(take_slice, w.view(x), w.view(start), w.fault(complaint), w.epilogue(primitive))
+        case p.Loop():
+            _loop(w, primitive)
+        case Custom(output, inputs, source):
+            views = [w.dense(tensor, own_type=True) for tensor in inputs]
+            target = w.stored.setdefault(output, w.new(output, output.dtype))
+            w.emit(custom, source, views, target)
+        case _:
+            raise NotImplementedError(type(primitive).__name__)
+
+
+def _copy(w: Workspace, layer: p.Copy) -> None:
+    target = w.output(layer.output)
+    if layer.fill is not None:
+        filler = stored_in(layer.output, Const(layer.fill, value_type(layer.output)))
+        for region in around(layer.pieces[0].put, target.shape):
+            w.emit(elementwise, Epilogue(target[region], filler))
+    for piece in layer.pieces:
+        if piece.source not in w.places:
+            source = w.view(piece.source)[piece.take]
+            source = source if piece.order is None else source.transposed(piece.order)
+            w.move(layer.output, source, target[piece.put])
+
+
+def _update(w: Workspace, layer: p.UpdateSlice) -> None:
+    output, target, axis = layer.output, w.output(layer.output), layer.checked_axis
+    w.move(output, w.view(layer.input), target)
+    faults = {} if axis is None else {axis: w.fault(layer.complaint)}
+    epilogue = Epilogue(target, stored_in(output, Result(value_type(output))))
+    w.emit(update_slice, w.view(layer.update), w.view(layer.start), faults, epilogue)
+
+
+def _reduce(w: Workspace, layer: p.Reduce) -> None:
+    r, kind = Reduction.of(w.view(layer.input), layer.axes), value_type(layer.input)
+    function, factor = layer.function, 1.0
+    if function == "mean":
+        function, factor = "sum", layer.output.size / layer.input.size
+    while r.parts > 1:
+        parts = w.new(scratch((r.parts, *r.kept), kind))
+        w.emit(reduce, r, function, 1, Epilogue(parts, Result(kind)))
+        r = Reduction.of(parts, [0])
+
+    def as_one_part(view: View) -> View:
+        view = view.transposed([axis for axis, size in enumerate(view.shape) if size > 1])
+        return view.broadcast((1, *view.shape))
+
+    w.emit(reduce, r, function, factor, w.epilogue(layer).each_view(as_one_part))
+
+
+def _loop(w: Workspace, loop: p.Loop) -> None:
+    """A shader cannot both read and write one buffer, so results are copied to the history."""
+    for item, sequence in loop.items.items():
+        w.stored[item] = _item(w.view(sequence), 0)
+    for carry in loop.carries:
+        history = w.output(carry.history)
+        w.move(carry.history, w.view(carry.initial), history[(slice(1),)])
+        w.stored[carry.before] = _item(history, 0)
+    outside, w.dispatches = w.dispatches, []
+    for primitive in loop.body:
+        _add(w, primitive)
+    for carry in loop.carries:
+        w.move(carry.history, w.view(carry.after), _item(w.view(carry.history), 1))
+    body = [dispatch.shader for dispatch in w.dispatches]
+    w.dispatches = outside + [Dispatch(s, number) for number in range(loop.passes) for s in body]
+
+
+def _item(sequence: View, first: int) -> View:
+    """In pass i of a loop, this is the item `first + i`."""
+    item = sequence[(slice(first, first + 1),)].moved(0, PASS)
+    return item.transposed(range(1, len(sequence.shape)))

@@ -1,0 +1,111 @@
+"""A schedule in the making: where each tensor is, and the dispatches so far."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from depute.delegates.gpu.epilogue import Epilogue
+from depute.delegates.gpu.kernels.elementwise import elementwise, pack
+from depute.delegates.gpu.kernels.indexed import Fault
+from depute.delegates.gpu.shader import Shader
+from depute.delegates.gpu.view import FLOAT16, FLOAT32, INT32, Buffer, External, Flags, View
+from depute.lower.expression import Load, loaded, stored_in, value_type
+from depute.lower.primitives import Computed
+from depute.model import Tensor
+from depute.ops.checks import QUANTIZED
+from depute.ops.quantized import scale_of, zero_of
+from depute.ops.window import Region
+from depute.runtime.delegate import Partition
+
+
+class Dispatch(NamedTuple):
+    shader: Shader
+    # Which pass of a loop it belongs to.
+    number: int = 0
+
+
+class Workspace:
+    """Inner tensors are dense. A quantized one holds its steps from zero, as floats."""
+
+    def __init__(
+        self, partition: Partition, allows_halves: bool, halves: Collection[Tensor]
+    ) -> None:
+        self.allows_halves, self._halves = allows_halves, halves
+        self.dispatches: list[Dispatch] = []
+        # What shaders may find wrong with their data. They go on safely, and leave a number.
+        self.complaints: list[str] = []
+        self.flags = Flags(4)
+        # The tensors that are made right inside a larger one.
+        self.places: dict[Tensor, tuple[Tensor, Region]] = {}
+        ends = (*partition.inputs, *partition.outputs)
+        self.externals = [External(t.nbytes, position) for position, t in enumerate(ends)]
+        self.stored = {
+            t: _as_it_is(t, View.dense(buffer, t.dtype, t.shape))
+            for t, buffer in zip(ends, self.externals, strict=True)
+        }
+        self._to_pack = {
+            t: self.stored.pop(t) for t in partition.outputs if t.dtype not in (FLOAT32, INT32)
+        }
+
+    def emit(self, generate: Callable[..., None], *arguments: Any) -> None:
+        generate(shader := Shader(), *arguments)
+        self.dispatches.append(Dispatch(shader))
+
+    def fault(self, complaint: str) -> Fault:
+        self.complaints.append(complaint)
+        return Fault(self.flags, len(self.complaints))
+
+    def move(self, output: Tensor, source: View, target: View) -> None:
+        """`output` gives the scale, if the target is quantized."""
+        source, target = source.squeezed(), target.squeezed()
+        assert source.shape == target.shape
+        self.emit(elementwise, Epilogue(target, stored_in(output, Load(output)), {output: source}))
+
+    def pack_outputs(self) -> None:
+        for tensor, target in self._to_pack.items():
+            self.emit(pack, self.dense(tensor), target)
+
+    # Tensors
+
+    def view(self, tensor: Tensor) -> View:
+        if tensor.data is not None and tensor not in self.stored:
+            self.stored[tensor] = _as_it_is(tensor, View.of(tensor.data))
+        return self.stored[tensor]
+
+    def dense(self, tensor: Tensor, own_type: bool = False) -> View:
+        """A copy, unless it is stored so. With `own_type` it also fills a buffer by itself."""
+        view = self.view(tensor)
+        is_alone = view.dtype == tensor.dtype and not view.start
+        if view.is_dense and (is_alone or not own_type):
+            return view
+        copy = self.new(tensor, tensor.dtype if own_type else None)
+        self.move(tensor, view, copy)
+        return copy
+
+    def new(self, tensor: Tensor, dtype: np.dtype | None = None) -> View:
+        if dtype is None:
+            is_real = value_type(tensor) == "FLOAT32"
+            dtype = FLOAT16 if tensor in self._halves else FLOAT32 if is_real else INT32
+        view = View.dense(Buffer(tensor.size * dtype.itemsize), dtype, tensor.shape)
+        return replace(view, scale=scale_of(tensor)) if tensor.type in QUANTIZED else view
+
+    def output(self, tensor: Tensor) -> View:
+        if tensor in self.places and tensor not in self.stored:
+            whole, region = self.places[tensor]
+            self.stored[tensor] = self.output(whole)[region]
+        elif tensor not in self.stored:
+            self.stored[tensor] = self.new(tensor)
+        return self.stored[tensor]
+
+    def epilogue(self, primitive: Computed) -> Epilogue:
+        output = self.output(primitive.output)
+        operands = {t: self.view(t).broadcast(output.shape) for t in loaded(primitive.epilogue)}
+        return Epilogue(output, primitive.epilogue, operands)
+
+
+def _as_it_is(tensor: Tensor, view: View) -> View:
+    if tensor.type not in QUANTIZED:
+        return view
+    return replace(view, scale=scale_of(tensor), zero=zero_of(tensor))
