@@ -72,12 +72,12 @@ class Epilogue:
 
     def write(self, s: Shader, place: Place, result: str = "") -> None:
         """`result` is the shader's own real value there, if it has one."""
-        known, root = dict[Expr, str]({RESULT: result}), self.root
-        last = root.value if isinstance(root, Quantize) else root
+        is_quantized = self.output.scale is not None
+        grid = self.root if is_quantized and isinstance(self.root, Quantize) else None
+        known, last = dict[Expr, str]({RESULT: result}), grid.value if grid else self.root
         for node in walk(last, stop=known):
             known[node] = self._value(s, node, place, known)
-        stored = _steps(s, root, known[last]) if isinstance(root, Quantize) else known[last]
-        s.write(self.output, place, stored)
+        s.write(self.output, place, _steps(s, grid, known[last]) if grid else known[last])
 
     def _value(self, s: Shader, node: Expr, place: Place, known: Mapping[Expr, str]) -> str:
         match node:

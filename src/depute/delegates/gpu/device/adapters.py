@@ -66,11 +66,11 @@ def _adapters() -> list[wgpu.GPUAdapter]:
 @contextmanager
 def _quiet_wayland() -> Iterator[None]:
     """Drivers look for a display, and libwayland prints an error if it has no folder to look in."""
-    if sys.platform != "linux" or "XDG_RUNTIME_DIR" in os.environ:
+    if sys.platform != "linux" or {"XDG_RUNTIME_DIR", "WAYLAND_DISPLAY"} & os.environ.keys():
         yield
         return
-    os.environ["XDG_RUNTIME_DIR"] = "/nonexistent"
+    os.environ["WAYLAND_DISPLAY"] = os.devnull  # a whole path needs no folder
     try:
         yield
     finally:
-        os.environ.pop("XDG_RUNTIME_DIR", None)
+        os.environ.pop("WAYLAND_DISPLAY", None)
