@@ -32,7 +32,9 @@ def theirs(path, arguments):
     from ai_edge_litert.hardware_accelerator import HardwareAccelerator
     from ai_edge_litert.options import GpuOptions, Options
 
-    options = Options(HardwareAccelerator.GPU, gpu_options=GpuOptions(enforce_f32=not arguments.fp16))
+    options = Options(
+        HardwareAccelerator.GPU, gpu_options=GpuOptions(enforce_f32=not arguments.fp16)
+    )
     model = CompiledModel.from_file(path, options=options)
     if not model.is_fully_accelerated():
         raise RuntimeError("LiteRT does not run all of the model on the GPU")

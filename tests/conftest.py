@@ -6,6 +6,8 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Those of the cache give it a folder. The others should compile, and leave nothing behind.
 os.environ["DEPUTE_CACHE"] = "off"
+# Makes Mesa's OpenGL the OpenGL ES 3.1 of an older phone.
+os.environ.update(MESA_GL_VERSION_OVERRIDE="3.1", MESA_GLES_VERSION_OVERRIDE="3.1")
 
 
 def pytest_addoption(parser):

@@ -1,10 +1,10 @@
-"""Every delegate against `reference`, one operator at a time, between guard pages."""
+"""Every delegate against `reference`, one operator at a time. `simd` is between guard pages."""
 
 import pytest
 
 from depute.lower.primitives import TYPES
 from depute.lower.rules import RULES
-from tests.support import guard_pages, instruction_sets
+from tests.support import gpus, guard_pages, instruction_sets
 from tests.support.cases import CASES, instances
 from tests.support.graphs import assert_close, owners
 from tests.support.instruction_sets import REAL, STAND_INS
@@ -55,6 +55,45 @@ def test_operator(delegate, kind, first, op, type, monkeypatch, request):
         interpreter = graph.open(delegates=delegate, strict=True, num_threads=1 + number % 2 * 2)
         assert_close(graph.runs(interpreter), wanted, graph)
         assert owners(interpreter) == [delegate] or interpreter.delegation.folded
+
+
+def gpu_targets():
+    for n, target in enumerate(gpus.TARGETS):
+        for op, type in TAKEN:
+            marks = [] if op in TILED and type == "FLOAT32" else [pytest.mark.slow]
+            yield pytest.param(
+                target, 100 * n, op, type, id=f"gpu-{target}-{op}-{type}", marks=marks
+            )
+
+
+def needs_64_bits(op, type, graph):
+    """WGSL has no INT64, which these compute in. As an index, or out of ARG_MAX, it is taken."""
+    if type == "INT64":
+        return True
+    is_rescaled = op.endswith("LSTM") or any(word in op for word in ("EQUAL", "LESS", "GREATER"))
+    has_int64 = any(tensor.type == "INT64" for tensor in graph.tensors)
+    return (is_rescaled and type in SMALL_INTEGERS) or (op in ("CAST", "ONE_HOT") and has_int64)
+
+
+@pytest.mark.parametrize(("target", "first", "op", "type"), [*gpu_targets()])
+def test_operator_on_a_gpu(target, first, op, type, monkeypatch, request):
+    in_halves = target.endswith("fp16")
+    if in_halves:
+        gpus.store_as_inside_a_model(monkeypatch)
+    count = (6 if op in TILED and "/" not in type else 1) * request.config.getoption("--effort")
+    for number, graph in enumerate(instances(op, type, count, first), len(op + type)):
+        gpus.specialise_as_if_large(monkeypatch, number // 2)
+        delegate = gpus.gpu(
+            target, preference=("fast_single_answer", "sustained_speed")[number % 2]
+        )
+        if in_halves:
+            gpus.round_inputs_to_halves(graph)
+        interpreter = graph.open(delegates=delegate, strict=True)
+        compare = gpus.assert_close_in_halves if in_halves else assert_close
+        compare(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
+        for node in interpreter.delegation.nodes:
+            if node.delegate != delegate.name:
+                assert needs_64_bits(op, type, graph) and "INT64" in node.refusals[delegate.name]
 
 
 @pytest.mark.parametrize(("op", "type"), [case for case in CASES if case not in TAKEN])

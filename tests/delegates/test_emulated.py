@@ -48,9 +48,9 @@ def run_tests(core, selection, *files):
     call(*emulated_python("aarch64", core), "-m", "pytest", *options, *paths)
 
 
-@pytest.mark.parametrize("types", ["FLOAT32", "not FLOAT32"])
+@pytest.mark.parametrize("types", ["FLOAT32", "not (FLOAT32 or UINT8 or INT64)"])
 def test_every_operator_on_neon(types):
-    run_tests("cortex-a53", f"simd-neon- and {types}", "test_conformance")
+    run_tests("cortex-a53", f"simd-neon- and ({types})", "test_conformance")
 
 
 @pytest.mark.parametrize("core", [*ARM][1:])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from depute.lower.expression import Load, is_costly, substitute, walk
-from depute.lower.primitives import Computed, Conv, Copy, Depthwise, Layer, Map, Primitive
+from depute.lower.primitives import Computed, Conv, Copy, Depthwise, Layer, Loop, Map, Primitive
 from depute.model import Tensor
 
 # An epilogue is emitted once for each register of a tile, so its size costs compile time.
@@ -19,7 +19,7 @@ def fuse(
     primitives: Sequence[Primitive], kept: Collection[Tensor], fits: Fits = lambda _: True
 ) -> list[Primitive]:
     """`fits` is a back end's own limit on what a fused primitive may be."""
-    graph = _Graph(primitives, kept, fits)
+    graph = _Graph([_with_fused_body(p, fits) for p in primitives], kept, fits)
     for output in list(graph.producers):
         graph.absorb_padding(output)
     # Maps first: x * logistic(x) reads a convolution's result twice until it is one map.
@@ -29,6 +29,12 @@ def fuse(
     for output in list(graph.producers):
         graph.absorb(output, Layer)
     return list(graph.producers.values())
+
+
+def _with_fused_body(loop: Primitive, fits: Fits) -> Primitive:
+    if not isinstance(loop, Loop):
+        return loop
+    return replace(loop, body=tuple(fuse(loop.body, {c.after for c in loop.carries}, fits)))
 
 
 def _is_better_alone(layer: Map) -> bool:

@@ -62,7 +62,7 @@ class Gpu(Delegate):
     @property
     def precision(self) -> str:
         """It is "float16" if that is allowed and the adapter has it, or else "float32"."""
-        return "float16" if self._session.compiler.allows_halves else "float32"
+        return "float16" if self._session.compiler.style.allows_halves else "float32"
 
     @property
     def is_software(self) -> bool:
@@ -80,8 +80,7 @@ class Gpu(Delegate):
     def prepare(
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
     ) -> Callable[[], None]:
-        tunes = self._preference == "sustained_speed"
-        return self._session.prepare(partition, inputs, outputs, tunes)
+        return self._session.prepare(partition, inputs, outputs)
 
     def bind(self, array: np.ndarray, buffer: Any) -> Binding:
         return self._session.bind(array, buffer)
@@ -92,13 +91,16 @@ class Gpu(Delegate):
 
     @cached_property
     def _session(self) -> "Session":
+        from depute.delegates.gpu.workspace import Style
+
         try:
             from depute.delegates.gpu.device.session import Session
         except ModuleNotFoundError as error:
             if error.name != "wgpu":
                 raise
             raise ModuleNotFoundError("wgpu is missing: pip install 'wgpu>=0.33'") from None
-        return Session(self._backend, self._adapter, self._allows_loss, self._custom_ops)
+        style = Style(self._allows_loss, is_compact=self._preference == "fast_single_answer")
+        return Session(self._backend, self._adapter, style, self._custom_ops)
 
 
 def with_halves() -> Gpu:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from depute.delegates.gpu.custom import CustomOps, lower_custom
 from depute.delegates.gpu.schedule import schedule
 from depute.delegates.gpu.shader import Shader
-from depute.delegates.gpu.workspace import Workspace
+from depute.delegates.gpu.workspace import Style, Workspace
 from depute.lower import Unsupported, lower_node
 from depute.lower import primitives as p
 from depute.lower.expression import Convert, Lookup, walk
@@ -27,7 +27,7 @@ _MAX_BYTES = _MAX_REACH = 2**30
 @dataclass(frozen=True)
 class Compiler:
     limits: Mapping[str, int]
-    allows_halves: bool
+    style: Style
     custom_ops: CustomOps
 
     def refusal(self, node: Node) -> str | None:
@@ -39,9 +39,7 @@ class Compiler:
         reason = next(_obstacles(node, primitives), None)
         if reason is None:
             inputs = tuple(dict.fromkeys(t for t in node.inputs if t.data is None and t.size))
-            made = schedule(
-                primitives, Partition((node,), inputs, node.outputs), self.allows_halves
-            )
+            made = schedule(primitives, Partition((node,), inputs, node.outputs), self.style)
             shaders = dict.fromkeys(dispatch.shader for dispatch in made.dispatches)
             reason = next((why for shader in shaders for why in self._excesses(shader)), None)
         return reason and f"{node.op}: {reason}"
@@ -49,7 +47,7 @@ class Compiler:
     def compile(self, partition: Partition) -> Workspace:
         primitives = [primitive for node in partition.nodes for primitive in self._lowered(node)]
         fused = fuse(primitives, set(partition.outputs), self._fits)
-        return schedule(fused, partition, self.allows_halves)
+        return schedule(fused, partition, self.style)
 
     def _lowered(self, node: Node) -> list[p.Primitive]:
         if node.custom_options is not None and node.op in self.custom_ops:

@@ -46,7 +46,9 @@ _FORMS = {
 
 def real(s: Shader, view: View, found: str) -> str:
     """The value of what `Shader.read` gave."""
-    return found if view.scale is None else s.let(f"{found} * {s.number(view.scale)}")
+    return (
+        found if view.scale is None else s.let(f"{found} * {s.number(view.scale, key=view.buffer)}")
+    )
 
 
 def real_average(s: Shader, view: View, average: str, zero_point: int) -> str:
@@ -84,7 +86,9 @@ class Epilogue:
             case Load(tensor):
                 return real(s, self.operands[tensor], s.read(self.operands[tensor], place))
             case Const(value, kind):
-                return s.let(f"vec4({s.number(value, 'f32' if kind == 'FLOAT32' else 'i32')})")
+                return s.let(
+                    f"vec4({s.number(value, 'f32' if kind == 'FLOAT32' else 'i32', node)})"
+                )
             case Apply(function, arguments):
                 return s.let(_FORMS[function].format(*(known[a] for a in arguments)))
             case Convert(value, "FLOAT32"):
@@ -96,7 +100,9 @@ class Epilogue:
                 at = s.let(f"clamp({known[value]}, vec4i(0), vec4i({len(table) - 1}))")
                 return s.look_up(table, at)
         assert isinstance(node, Quantize)
-        return s.let(f"{_steps(s, node, known[node.value])} * {s.number(node.scale)}")
+        return s.let(
+            f"{_steps(s, node, known[node.value])} * {s.number(node.scale, key=(node, 'scale'))}"
+        )
 
     def _views(self) -> list[View]:
         return [self.output, *self.operands.values()]
@@ -108,6 +114,9 @@ class Epilogue:
 
 def _steps(s: Shader, grid: Quantize, value: str) -> str:
     """The grid's integer, less its zero point."""
-    low, high = (f"vec4({s.number(n - grid.zero_point)})" for n in (grid.low, grid.high))
-    inverse = s.number(min(1 / grid.scale, float(np.finfo(np.float32).max)))
+    low, high = (
+        f"vec4({s.number(n - grid.zero_point, key=(grid, i))})"
+        for i, n in enumerate((grid.low, grid.high))
+    )
+    inverse = s.number(min(1 / grid.scale, float(np.finfo(np.float32).max)), key=grid)
     return s.let(f"clamp(round({value} * {inverse}), {low}, {high})")

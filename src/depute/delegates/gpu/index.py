@@ -17,15 +17,20 @@ class Index:
     def __sub__(self, other: "Int") -> "Index":
         return self if other == 0 else Index(f"({self} - {other})")
 
-    def __mul__(self, factor: int) -> "Int":
+    def __mul__(self, factor: "Int") -> "Int":
         return 0 if factor == 0 else self if factor == 1 else Index(f"{self} * {factor}")
 
-    def __divmod__(self, divisor: int) -> tuple["Index", "Int"]:
+    def __divmod__(self, divisor: "Int") -> tuple["Index", "Int"]:
         """For an index that is not negative. Unsigned division takes fewer instructions."""
         if divisor == 1:
             return self, 0
-        return Index(f"i32(u32({self}) / {divisor}u)"), Index(f"i32(u32({self}) % {divisor}u)")
+        quotient, rest = (Index(f"i32(u32({self}) {sign} u32({divisor}))") for sign in "/%")
+        return quotient, rest
 
+    def __rsub__(self, other: int) -> "Index":
+        return Index(f"({other} - {self})")
+
+    __rmul__ = __mul__
     __radd__ = __add__
 
 
@@ -40,7 +45,7 @@ def greatest(a: Int, b: Int) -> Int:
     return max(a, b) if isinstance(a, int) and isinstance(b, int) else Index(f"max({a}, {b})")
 
 
-def offset(coordinates: Sequence[Int], strides: Sequence[int]) -> Int:
+def offset(coordinates: Sequence[Int], strides: Sequence[Int]) -> Int:
     total: Int = 0
     for coordinate, stride in zip(coordinates, strides, strict=True):
         total += coordinate * stride

@@ -5,8 +5,10 @@ from itertools import product
 from operator import itemgetter
 from typing import NamedTuple
 
+from depute.delegates.gpu.epilogue import Epilogue
 from depute.delegates.gpu.kernels.conv import conv
 from depute.delegates.gpu.kernels.depthwise import depthwise
+from depute.delegates.gpu.view import View
 from depute.delegates.gpu.weights import Filters
 from depute.delegates.gpu.workspace import Workspace
 from depute.lower import primitives as p
@@ -17,10 +19,9 @@ def add(w: Workspace, layer: p.Weighted) -> None:
     epilogue, depth = w.epilogue(layer), layer.weights.shape[-1]
     match layer:
         case p.MatMul(input=x):
-            count = x.size // depth
-            rows = w.dense(x).reshaped((1, 1, count, depth))
-            windows = Window(1, 1, 1, 0, 1), Window(1, 1, 1, 0, count)
-            w.emit(conv, rows, windows, Filters.of(layer, w.allows_halves), epilogue)
+            _on_rows(w, layer, w.dense(x), epilogue)
+        case p.Conv(input=x) if _is_pointwise(layer) and w.view(x).is_dense:
+            _on_rows(w, layer, w.view(x), epilogue)
         case p.Conv(input=x, windows=windows):
             filters = Filters.of(layer, w.allows_halves, groups=x.shape[3] // depth)
             w.emit(conv, w.view(x), windows, filters, epilogue)
@@ -32,6 +33,19 @@ def add(w: Workspace, layer: p.Weighted) -> None:
                 part = epilogue.each_view(itemgetter(region))
                 filters = Filters.of(layer, w.allows_halves, taps=(row.taps, column.taps))
                 w.emit(conv, w.view(x), (row.window, column.window), filters, part)
+
+
+def _is_pointwise(layer: p.Conv) -> bool:
+    (*pixels, depth), weights = layer.input.shape, layer.weights.shape
+    is_plain = all(w.stride == 1 and not w.before for w in layer.windows)
+    return is_plain and weights[1:] == (1, 1, depth) and pixels == [*layer.output.shape[:3]]
+
+
+def _on_rows(w: Workspace, layer: p.Weighted, source: View, epilogue: Epilogue) -> None:
+    count = layer.input.size // layer.weights.shape[-1]
+    rows = source.reshaped((1, 1, count, layer.weights.shape[-1]))
+    windows = Window(1, 1, 1, 0, 1), Window(1, 1, 1, 0, count)
+    w.emit(conv, rows, windows, Filters.of(layer, w.allows_halves), epilogue)
 
 
 class _Phase(NamedTuple):

@@ -16,7 +16,7 @@ from depute.delegates.gpu.kernels.resize import resize
 from depute.delegates.gpu.kernels.softmax import softmax
 from depute.delegates.gpu.shader import PASS
 from depute.delegates.gpu.view import View
-from depute.delegates.gpu.workspace import Dispatch, Workspace
+from depute.delegates.gpu.workspace import Dispatch, Style, Workspace
 from depute.lower import primitives as p
 from depute.lower.builder import scratch
 from depute.lower.expression import Const, Result, stored_in, value_type
@@ -25,10 +25,8 @@ from depute.model import Tensor
 from depute.runtime.delegate import Partition
 
 
-def schedule(
-    primitives: Sequence[p.Primitive], partition: Partition, allows_halves: bool
-) -> Workspace:
-    w = Workspace(partition, allows_halves, _halves(primitives, partition) if allows_halves else ())
+def schedule(primitives: Sequence[p.Primitive], partition: Partition, style: Style) -> Workspace:
+    w = Workspace(partition, style, _halves(primitives, partition) if style.allows_halves else ())
     w.places |= choose_places(primitives, (*partition.inputs, *partition.outputs))
     with np.errstate(all="ignore"):  # a file's scales may overflow
         for primitive in primitives:

@@ -5,7 +5,7 @@ coordinate counts such quads.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -19,8 +19,9 @@ Place = Sequence[Int]
 
 # With fewer threads than this, much of a large GPU would be idle.
 ENOUGH_THREADS = 4096
-MOST_IN_A_TEAM = 64
-_LEAST_TERMS_EACH = 8
+MOST_IN_A_TEAM, _LEAST_TERMS_EACH = 64, 8
+# Each size of team is another shader to compile, which a quick start can afford only for so few.
+_FEW_UNITS = 512
 # The number of the pass, in a shader that is part of a loop.
 PASS = Index("i32(numbers[0].x)")
 
@@ -31,34 +32,41 @@ class Slot(NamedTuple):
     is_written: bool
 
 
-def team_for(units: int, terms: int) -> int:
-    """How many threads should share the terms of each unit's sum."""
-    wanted = min(ENOUGH_THREADS // units, terms // _LEAST_TERMS_EACH, MOST_IN_A_TEAM)
-    return 1 << max(wanted.bit_length() - 1, 0)
-
-
 class Shader:
-    """Scales and offsets are data, not code, so that layers of one shape share a pipeline."""
+    """Scales and offsets are data, not code, so that layers of one shape share a pipeline.
 
-    def __init__(self) -> None:
+    One that `is_compact` is for a quick start. It is short, and layers of many shapes share it.
+    """
+
+    def __init__(self, is_compact: bool) -> None:
+        self.is_compact = is_compact
         # Slot i is bound at i + 1. At 0 is a uniform buffer with `numbers`.
         self.slots: list[Slot] = []
         self.numbers = [0]
+        # Which of `numbers` are sizes. A pipeline may have them as constants.
+        self.sizes: list[int] = []
         self.declarations: list[str] = []
         self.count = self.team = 1
         # The passes of all the loops that one thread runs, and each thread's shared bytes.
         self.trips = self.shared_bytes = 0
         self._lines: list[str] = []
         self._repeats = 1
+        self._positions: dict[Hashable, int] = {}
         self._tables: dict[int, View] = {}
 
     @property
     def written(self) -> tuple[bool, ...]:
         return tuple(slot.is_written for slot in self.slots)
 
-    def text(self, size: int, columns: int) -> str:
-        """For workgroups of `size` threads, which are dispatched in rows of `columns`."""
-        body = "\n".join([*self.declarations, _MAIN, *self._lines, "}"])
+    def text(self, size: int = 0, columns: int = 0, fixed: Collection[int] = ()) -> str:
+        """For workgroups of `size` in rows of `columns`, with the `fixed` sizes written in."""
+        sizes = (
+            f"const size{i} = {np.uint32(self.numbers[i]).view(np.int32)};"
+            if i in fixed
+            else f"let size{i} = {_number(i, 'i32')};"
+            for i in self.sizes
+        )
+        body = "\n".join([*self.declarations, _MAIN, *sizes, *self._lines, "}"])
         bindings = (
             f"@group(0) @binding({i + 1}) var<storage, {'read_write' if is_written else 'read'}> "
             f"buffer{i}: array<{element}>;"
@@ -88,12 +96,23 @@ class Shader:
     def named(self, index: Int) -> Int:
         return index if isinstance(index, int) else Index(self.let(index.text))
 
-    def number(self, value: float, kind: str = "f32") -> str:
-        with np.errstate(all="ignore"):
+    def number(self, value: float, kind: str = "f32", key: Hashable = None) -> str:
+        """Numbers with one `key` are equal in every layer, and are stored once."""
+        return _number(self._position(value, kind, key), kind)
+
+    def size(self, value: int, key: Hashable = None) -> Index:
+        """A count or a stride that other layers with this shader may have otherwise."""
+        if (position := self._position(value, "i32", key)) not in self.sizes:
+            self.sizes.append(position)
+        return Index(f"size{position}")
+
+    def _position(self, value: float, kind: str, key: Hashable) -> int:
+        key = object() if key is None else (key, value)
+        if key not in self._positions:
             bits = np.array(value, np.float32 if kind == "f32" else np.int32).view(np.uint32)
-        self.numbers.append(int(bits))
-        quad, lane = divmod(len(self.numbers) - 1, 4)
-        return f"bitcast<{kind}>(numbers[{quad}][{lane}])"
+            self._positions[key] = len(self.numbers)
+            self.numbers.append(int(bits))
+        return self._positions[key]
 
     @contextmanager
     def when(self, *conditions: str | None) -> Iterator[None]:
@@ -118,15 +137,24 @@ class Shader:
 
     @contextmanager
     def _for(self, first: str, count: int, step: int) -> Iterator[Index]:
-        name, outer = f"i{len(self._lines)}", self._repeats
+        name, outer = f"n{len(self._lines)}", self._repeats
         self.trips += outer * (-(-count // step) + 1)
         self._repeats *= -(-count // step)
-        self.line(f"for (var {name} = {first}; {name} < {count}; {name} += {step}) {{")
+        # A driver unrolls a loop whose count it knows, and then takes much longer to compile.
+        limit = self.number(count, "i32") if self.is_compact else count
+        self.line(f"for (var {name} = {first}; {name} < {limit}; {name} += {step}) {{")
         yield Index(name)
         self.line("}")
         self._repeats = outer
 
     # Threads
+
+    def team_for(self, units: int, terms: int) -> int:
+        """How many threads should share the terms of each unit's sum."""
+        if self.is_compact and units >= _FEW_UNITS:
+            return 1
+        wanted = min(ENOUGH_THREADS // units, terms // _LEAST_TERMS_EACH, MOST_IN_A_TEAM)
+        return 1 << max(wanted.bit_length() - 1, 0)
 
     def threads(self, grid: Sequence[int], team: int = 1, along: bool = False) -> list[Int]:
         """Gives each point of the grid a team of threads, and returns this thread's point.
@@ -134,11 +162,11 @@ class Shader:
         Neighbouring threads differ in the last coordinate or, with `along`, are of one team. They
         should read neighbouring memory.
         """
-        units = math.prod(grid)
-        self.count, self.team = units * team, team
+        self.count, self.team = math.prod(grid) * team, team
+        units = self.size(math.prod(grid))
         if team == 1:
-            self.line(f"if first + local >= {units}u {{ return; }}")
-            return self.unravel(grid, Index("i32(first + local)"))
+            self.line(f"if first + local >= u32({units}) {{ return; }}")
+            return self._divided(grid, Index("i32(first + local)"))
         # Spare threads repeat the last point, since every thread has to reach a barrier.
         self.line(f"const TEAMS = SIZE / {team}u;")
         own, member = (f"/ {team}u", f"% {team}u") if along else ("% TEAMS", "/ TEAMS")
@@ -146,12 +174,20 @@ class Shader:
         self.line(f"let unit = i32(first / {team}u + local {own});")
         self.line(f"let apart = {'1u' if along else 'TEAMS'};")
         self.line(f"let is_real = unit < {units};")
-        return self.unravel(grid, least(Index("unit"), units - 1))
+        return self._divided(grid, least(Index("unit"), units - 1))
 
     def unravel(self, shape: Sequence[int], index: Int) -> list[Int]:
+        ones = next((axis for axis, size in enumerate(shape) if size > 1), len(shape) - 1)
+        return [*[0] * ones, *self._divided(shape[ones:], index)]
+
+    def _divided(self, shape: Sequence[int], index: Int) -> list[Int]:
         inner: list[Int] = []
-        for size in reversed(shape[1:]):
-            index, coordinate = divmod(self.named(index), size)
+        for axis, size in reversed([*enumerate(shape)][1:]):
+            if size > 1 and isinstance(index, Index):
+                index, coordinate = divmod(index, self.size(size, (*shape, axis)))
+                index = self.named(index)
+            else:
+                index, coordinate = divmod(index, size)
             inner.append(self.named(coordinate))
         return [self.named(index), *reversed(inner)]
 
@@ -216,7 +252,8 @@ class Shader:
 
     def write(self, view: View, place: Place, value: str) -> None:
         if view.dtype == FLOAT16:  # a conversion that overflows may give anything
-            value = self.let(f"vec4h(clamp({value}, vec4f(-65504), vec4f(65504)))")
+            is_large = f"abs({value}) > vec4f(65504)"
+            value = self.let(f"vec4h(select({value}, sign({value}) * 65504, {is_large}))")
         if view.is_aligned:
             array = self.array(view.buffer, f"vec4<{_scalar(view)}>", is_written=True)
             self.line(f"{array}[{self._quad(view, place)}] = {value};")
@@ -230,14 +267,25 @@ class Shader:
 
     def _start(self, view: View, place: Place) -> Int:
         """Of the row that the place lies in."""
-        return offset(place[:-1], _strides(view)) + self._origin(view, 1)
+        return offset(place[:-1], self._strides(view, 1)) + self._origin(view, 1)
 
     def _quad(self, view: View, place: Place) -> Int:
-        strides = [stride // 4 for stride in _strides(view)]
-        return offset(place[:-1], strides) + place[-1] + self._origin(view, 4)
+        return offset(place[:-1], self._strides(view, 4)) + place[-1] + self._origin(view, 4)
+
+    def _strides(self, view: View, unit: int) -> list[Int]:
+        """Of the outer axes."""
+        axes = enumerate(zip(view.shape[:-1], view.strides, strict=False))
+        return [
+            self.size(stride // unit, (view.buffer, axis)) if size > 1 and stride else 0
+            for axis, (size, stride) in axes
+        ]
 
     def _origin(self, view: View, unit: int) -> Int:
-        start = Index(self.number(view.start // unit, "i32")) if view.start else 0
+        start = (
+            Index(self.number(view.start // unit, "i32", (view.buffer, "start")))
+            if view.start
+            else 0
+        )
         return start + divmod(view.shift, unit)[0]
 
     def _lanes(self, view: View, quad: Int) -> list[Int]:
@@ -254,7 +302,9 @@ class Shader:
         return f"one_{view.dtype.name}({self.array(view.buffer, 'u32')}[{word}], {part})"
 
     def _centred(self, view: View, found: str) -> str:
-        return self.let(f"{found} - {self.number(view.zero)}" if view.zero else found)
+        return self.let(
+            f"{found} - {self.number(view.zero, key=(view.buffer, 'zero'))}" if view.zero else found
+        )
 
 
 _MAIN = """@compute @workgroup_size(SIZE)
@@ -270,6 +320,5 @@ def _scalar(view: View) -> str:
     return f"{view.dtype.kind}{view.dtype.itemsize * 8}"
 
 
-def _strides(view: View) -> list[int]:
-    """Of the outer axes."""
-    return [s if size > 1 else 0 for size, s in zip(view.shape[:-1], view.strides, strict=False)]
+def _number(position: int, kind: str) -> str:
+    return f"bitcast<{kind}>(numbers[{position // 4}][{position % 4}])"

@@ -37,6 +37,7 @@ class Filters:
         channels = source.shape[-1 if is_depthwise else 0]
         bias = layer.bias.data.ravel() if layer.bias and layer.bias.data is not None else 0
         if source.dtype == FLOAT32:
+            allows_halves &= layer.output.type != "INT16"  # which is finer than float16
             fits = allows_halves and max(source.max(), -source.min()) <= _LARGEST_HALF
             dtype, zero_points, scales = FLOAT16 if fits else FLOAT32, None, np.float32(1)
         else:

@@ -20,6 +20,11 @@ from depute.ops.window import Region
 from depute.runtime.delegate import Partition
 
 
+class Style(NamedTuple):
+    allows_halves: bool
+    is_compact: bool
+
+
 class Dispatch(NamedTuple):
     shader: Shader
     # Which pass of a loop it belongs to.
@@ -29,10 +34,8 @@ class Dispatch(NamedTuple):
 class Workspace:
     """Inner tensors are dense. A quantized one holds its steps from zero, as floats."""
 
-    def __init__(
-        self, partition: Partition, allows_halves: bool, halves: Collection[Tensor]
-    ) -> None:
-        self.allows_halves, self._halves = allows_halves, halves
+    def __init__(self, partition: Partition, style: Style, halves: Collection[Tensor]) -> None:
+        (self.allows_halves, self._is_compact), self._halves = style, halves
         self.dispatches: list[Dispatch] = []
         # What shaders may find wrong with their data. They go on safely, and leave a number.
         self.complaints: list[str] = []
@@ -50,7 +53,7 @@ class Workspace:
         }
 
     def emit(self, generate: Callable[..., None], *arguments: Any) -> None:
-        generate(shader := Shader(), *arguments)
+        generate(shader := Shader(self._is_compact), *arguments)
         self.dispatches.append(Dispatch(shader))
 
     def fault(self, complaint: str) -> Fault:

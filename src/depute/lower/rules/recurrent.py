@@ -8,7 +8,6 @@ import numpy as np
 from depute.lower import primitives as p
 from depute.lower.builder import Builder, Unsupported, constant, constant_values, like, scratch
 from depute.lower.expression import RESULT, Const, Expr, Lookup, Result, apply, convert, load
-from depute.lower.fusion import fuse
 from depute.lower.rules.integers import rescaled, saturated, shifted, steps
 from depute.lower.rules.layers import dynamic_range, real_weights
 from depute.lower.rules.table import rule
@@ -56,8 +55,8 @@ class _Pass:
     def close(self, states: Sequence[Tensor]) -> Tensor:
         """Fills `states` with what was carried. Returns the first one's value after each step."""
         b, layout, carries = self.b, self.layout, tuple(self._carries)
-        body = fuse(self.body.primitives, kept={carry.after for carry in carries})
-        hidden = b.add(p.Loop(carries[0].history, layout.steps, tuple(body), carries, self._items))
+        body = tuple(self.body.primitives)
+        hidden = b.add(p.Loop(carries[0].history, layout.steps, body, carries, self._items))
         for carry, state in zip(carries, states, strict=True):
             b.add(p.Reshape(state, b.take(carry.history, (slice(-1, None),))))
         each = b.take(hidden, (slice(-1, 0, -1) if self._backward else slice(1, None),))

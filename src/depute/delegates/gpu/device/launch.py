@@ -1,7 +1,8 @@
 """A shader with a size of workgroup, and the search for the best size."""
 
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import wgpu
@@ -23,12 +24,27 @@ class Launch(NamedTuple):
     rows: int
 
     @classmethod
-    def of(cls, device: Device, shader: Shader, size: int = USUAL_SIZE) -> "Launch":
+    def of(cls, device: Device, shader: Shader, size: int, fixed: Collection[int]) -> "Launch":
         """Workgroups that do not fit along one dimension go in rows."""
         groups = -(-shader.count // size)
         rows = -(-groups // device.limits["max-compute-workgroups-per-dimension"])
         columns = -(-groups // rows)
-        return cls(device.pipeline(shader.text(size, columns), shader.written), columns, rows)
+        text = shader.text(size, columns if rows > 1 else 0, fixed)
+        return cls(device.pipeline(text, shader.written), columns, rows)
+
+
+def choose(device: Device, groups: Mapping[Shader, wgpu.GPUBindGroup]) -> dict[Shader, Launch]:
+    """Compact shaders that differ only in sizes share a pipeline. It knows those that are equal."""
+    launches, families = {}, defaultdict[str, list[Shader]](list)
+    for shader, group in groups.items():
+        if shader.is_compact:
+            families[shader.text()].append(shader)
+        else:
+            launches[shader] = _tuned(device, shader, group)
+    for family in families.values():
+        fixed = {i for i in family[0].sizes if len({s.numbers[i] for s in family}) == 1}
+        launches |= {shader: Launch.of(device, shader, USUAL_SIZE, fixed) for shader in family}
+    return launches
 
 
 def encode(
@@ -44,10 +60,12 @@ def encode(
     return encoder
 
 
-def tuned(device: Device, shader: Shader, group: wgpu.GPUBindGroup) -> Launch:
+def _tuned(device: Device, shader: Shader, group: wgpu.GPUBindGroup) -> Launch:
     """The size changes no result. The outcome is kept for this driver and this shader."""
-    subject = "workgroup size", device.description, _sizes(device, shader), shader.text(0, 0)
-    return Launch.of(device, shader, cached(subject, lambda: _fastest(device, shader, group)))
+    text = shader.text(fixed=shader.sizes)
+    subject = "workgroup size", device.description, _sizes(device, shader), text
+    size = cached(subject, lambda: _fastest(device, shader, group))
+    return Launch.of(device, shader, size, shader.sizes)
 
 
 def _sizes(device: Device, shader: Shader) -> list[int]:
@@ -68,7 +86,9 @@ def _fastest(device: Device, shader: Shader, group: wgpu.GPUBindGroup) -> int:
         device.wait()
         return time.perf_counter() - start
 
-    launches = {size: Launch.of(device, shader, size) for size in _sizes(device, shader)}
+    launches = {
+        size: Launch.of(device, shader, size, shader.sizes) for size in _sizes(device, shader)
+    }
     for launch in launches.values():  # some drivers compile at the first use
         seconds(launch, 1)
     repeats = 1

@@ -7,7 +7,7 @@ import wgpu
 
 from depute.delegates.gpu.device.binding import BoundBuffer
 from depute.delegates.gpu.device.device import Device, Usage
-from depute.delegates.gpu.device.launch import Launch, encode, tuned
+from depute.delegates.gpu.device.launch import choose, encode
 from depute.delegates.gpu.device.memory import Memory
 from depute.delegates.gpu.index import quads
 from depute.delegates.gpu.view import Buffer
@@ -24,7 +24,6 @@ class Program:
         made: Workspace,
         inputs: Sequence[np.ndarray],
         outputs: Sequence[np.ndarray],
-        tunes: bool,
     ) -> None:
         self._device, self._dispatches, self._complaints = device, made.dispatches, made.complaints
         self._memory, self._fault = Memory(device, made), np.zeros(1, np.int32)
@@ -36,11 +35,9 @@ class Program:
         self._results = device.buffer(size, Usage.MAP_READ | Usage.COPY_DST)
         self._numbers = self._upload_numbers()
         self._groups = [self._group(step, {}) for step in range(len(self._dispatches))]
-        first_groups = {d.shader: g for d, g in zip(self._dispatches, self._groups, strict=True)}
-        launches = {
-            shader: tuned(device, shader, group) if tunes else Launch.of(device, shader)
-            for shader, group in first_groups.items()
-        }
+        launches = choose(
+            device, {d.shader: g for d, g in zip(made.dispatches, self._groups, strict=True)}
+        )
         self._launches = [launches[dispatch.shader] for dispatch in self._dispatches]
         self._ahead: wgpu.GPUCommandBuffer | None = None
 

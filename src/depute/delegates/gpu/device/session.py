@@ -12,26 +12,26 @@ from depute.delegates.gpu.custom import CustomOps
 from depute.delegates.gpu.device.binding import BoundBuffer
 from depute.delegates.gpu.device.device import open_device
 from depute.delegates.gpu.device.program import Program
+from depute.delegates.gpu.workspace import Style
 from depute.runtime.delegate import Partition
 
 
 class Session:
-    def __init__(
-        self, backend: str | None, adapter: Any, allows_loss: bool, ops: CustomOps
-    ) -> None:
+    def __init__(self, backend: str | None, adapter: Any, style: Style, ops: CustomOps) -> None:
         self.device = open_device(backend, adapter)
-        allows_halves = allows_loss and "shader-f16" in self.device.handle.features
-        self.compiler = Compiler(self.device.limits, allows_halves, ops)
+        if "shader-f16" not in self.device.handle.features:
+            style = style._replace(allows_halves=False)
+        self.compiler = Compiler(self.device.limits, style, ops)
         # The runtime holds both. Bindings are by the address of the array that they stand for.
         self._steps = WeakSet[_Step]()
         self.bindings = WeakValueDictionary[int, BoundBuffer]()
 
     def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray], tunes: bool
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
     ) -> Callable[[], None]:
         made = self.compiler.compile(partition)
         with self.device.in_use():
-            step = _Step(self, Program(self.device, made, inputs, outputs, tunes))
+            step = _Step(self, Program(self.device, made, inputs, outputs))
         self._steps.add(step)
         return step
 

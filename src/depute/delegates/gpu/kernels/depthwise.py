@@ -21,7 +21,7 @@ def depthwise(
     (rows, columns), (batch, height, width, channels) = windows, epilogue.output.shape
     unrolled = columns.taps if columns.taps <= _MOST_UNROLLED_TAPS else 1
     units = math.prod((batch, height, width, quads(channels)))
-    most = min(max(units // ENOUGH_THREADS, 1), _MOST_PIXELS, width)
+    most = 2 if s.is_compact else min(max(units // ENOUGH_THREADS, 1), _MOST_PIXELS)
     tiles = -(-width // most) if columns.stride < unrolled and columns.dilation == 1 else width
     pixels, in_halves = -(-width // tiles), filters.multiplies_halves(image)
     n, y, number, quad = s.threads((batch, height, tiles, quads(channels)))
@@ -48,5 +48,5 @@ def depthwise(
 
     finish = filters.finish(s, 0, quad)
     for pixel, total in enumerate(sums):
-        with s.when(f"{first + pixel} < {width}" if width % pixels else None):
+        with s.when(f"{first + pixel} < {s.size(width, 'width')}" if pixel else None):
             epilogue.write(s, (n, y, first + pixel, quad), finish(total))

@@ -5,7 +5,7 @@ import math
 from depute.delegates.gpu.epilogue import Epilogue, real, real_average
 from depute.delegates.gpu.index import Int, greatest, least, quads
 from depute.delegates.gpu.kernels.reduce import JOIN, identity
-from depute.delegates.gpu.shader import Shader, team_for
+from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 from depute.lower.primitives import Pool
 from depute.ops.quantized import zero_of
@@ -16,7 +16,7 @@ def pool(s: Shader, image: View, layer: Pool, epilogue: Epilogue) -> None:
     (*pixels, channels), sizes = epilogue.output.shape, image.shape[1:3]
     grid, function = (*pixels, quads(channels)), "max" if layer.function == "max" else "sum"
     taps = [min(window.taps, size) for window, size in zip(layer.windows, sizes, strict=True)]
-    n, y, x, quad = place = s.threads(grid, team_for(math.prod(grid), math.prod(taps)))
+    n, y, x, quad = place = s.threads(grid, s.team_for(math.prod(grid), math.prod(taps)))
     (top, height), (left, width) = map(_clipped, (s, s), layer.windows, (y, x), sizes)
     total = s.var(identity(s, function, image))
     with s.shared_loop(math.prod(taps)) as number:

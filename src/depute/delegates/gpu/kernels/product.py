@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from depute.delegates.gpu.index import Int, least, quads
-from depute.delegates.gpu.shader import ENOUGH_THREADS, Shader, team_for
+from depute.delegates.gpu.shader import ENOUGH_THREADS, Shader
 
 # A tile of 4 by 2 loads 12 vectors for 32 vector products, and fits a phone's registers.
 _ROWS, _QUADS = 4, 2
@@ -26,19 +26,20 @@ class Tile(NamedTuple):
         """Starts the shader's threads. A team shares the `terms` of a `shared_loop`."""
         width, height = quads(columns), min(rows, _ROWS)
         units = batches * -(-rows // height) * width
-        wide = _QUADS if width % _QUADS == 0 and units >= _QUADS * ENOUGH_THREADS else 1
-        team = team_for(units, terms)
-        if units * team < ENOUGH_THREADS // 2:
-            height = min(height, 2)
+        team, wide = s.team_for(units, terms), 1
+        if not s.is_compact:
+            wide = _QUADS if width % _QUADS == 0 and units >= _QUADS * ENOUGH_THREADS else 1
+            height = min(height, 2) if units * team < ENOUGH_THREADS // 2 else height
         across = width // wide
         abreast = max(n for n in range(1, _MOST_ABREAST + 1) if across % n == 0)
         abreast = abreast if abreast >= 4 else across
-        grid = batches, across // abreast, -(-rows // height), abreast
-        batch, block, down, column = s.threads(grid, team)
+        block, batch, down, column = s.threads(
+            (across // abreast, batches, -(-rows // height), abreast), team
+        )
         # A thread's quads lie apart, so that each of its loads is next to its neighbours'.
-        own = [s.named((block * wide + i) * abreast + column) for i in range(wide)]
-        each = [down * height + i for i in range(height)]
-        each = [s.named(least(row, rows - 1) if rows % height else row) for row in each]
+        apart, last = s.size(abreast), s.size(rows - 1)
+        own = [s.named(apart * (block * wide + i) + column) for i in range(wide)]
+        each = [s.named(least(down * height + i, last)) for i in range(height)]
         return cls(batch, each, own, [[s.var("vec4f()") for _ in own] for _ in each])
 
     def add(self, s: Shader, inputs: Sequence[str], weights: Sequence[Sequence[str]]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from depute.delegates.gpu.epilogue import Epilogue, real
 from depute.delegates.gpu.index import Int, quads
-from depute.delegates.gpu.shader import Shader, kind_of, team_for
+from depute.delegates.gpu.shader import MOST_IN_A_TEAM, Shader, kind_of
 from depute.delegates.gpu.view import View
 from depute.lower.strided import collapse
 
@@ -64,15 +64,15 @@ class Reduction(NamedTuple):
 
     @property
     def parts(self) -> int:
-        terms = math.prod(self.terms)
-        return -(-terms // (team_for(math.prod(self.grid), terms) * _MOST_TERMS_EACH))
+        teams = MOST_IN_A_TEAM if math.prod(self.grid) < MOST_IN_A_TEAM else 1
+        return -(-math.prod(self.terms) // (teams * _MOST_TERMS_EACH))
 
 
 def reduce(s: Shader, r: Reduction, function: str, factor: float, epilogue: Epilogue) -> None:
     """The output is [part, *kept], times `factor`."""
     source, terms, last = r.source, math.prod(r.terms), len(r.kept) - 1
     each = -(-terms // r.parts)
-    team = team_for(math.prod(r.grid), terms)
+    team = s.team_for(r.parts * math.prod(r.grid), each)
     part, *position = s.threads([r.parts, *r.grid], team, along=not r.keeps_lanes)
     neutral = identity(s, function, source)
     total = s.var(neutral)

@@ -5,13 +5,13 @@ import math
 from depute.delegates.gpu.epilogue import Epilogue, real
 from depute.delegates.gpu.index import Int, quads
 from depute.delegates.gpu.kernels.reduce import JOIN, across_lanes, identity, within_axis
-from depute.delegates.gpu.shader import Shader, team_for
+from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 
 
 def softmax(s: Shader, source: View, beta: float, epilogue: Epilogue) -> None:
     *outer, extent = source.shape
-    team = team_for(math.prod(outer), quads(extent))
+    team = s.team_for(math.prod(outer), quads(extent))
     _, *row = s.threads([1, *outer], team, along=True)
 
     def value(quad: Int) -> str:

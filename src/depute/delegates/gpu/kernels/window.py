@@ -14,10 +14,11 @@ class Tap(NamedTuple):
 
 
 def tap(s: Shader, window: Window, output: Int, number: Int, size: int) -> Tap:
-    at = s.named(output * window.stride + number * window.dilation + -window.before)
+    at = output * window.stride + number * window.dilation
     if window.before <= 0 and not window.after(size):
-        return Tap(at, None)
-    held = s.named(least(greatest(at, 0), size - 1))
+        return Tap(s.named(at + -window.before), None)
+    at = s.named(at - s.size(window.before, id(window)))
+    held = s.named(least(greatest(at, 0), s.size(size - 1, (id(window), "last"))))
     return Tap(held, s.let(f"{held} == {at}"))
 
 
