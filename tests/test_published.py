@@ -9,13 +9,18 @@ import pytest
 import depute
 from depute.model import load
 from depute.model.write import serialize
+from tests.support.gpus import gpu
 from tests.support.graphs import assert_close, owners
 from tests.support.peer import litert, published
 
 
-@pytest.mark.parametrize("delegate", ["simd", "reference"])
+@pytest.mark.parametrize(
+    "delegate", ["simd", "reference", pytest.param("gpu-fp16", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("number", range(20))
 def test_known_answer(number, delegate):
+    if delegate == "gpu-fp16":
+        gpu("vulkan-fp16")
     case = json.loads(published("inputs/expected.json").read_text())["cases"][number]
     it = depute.Interpreter(published(f"{case['model']}.tflite"), delegates=delegate, strict=True)
     it.allocate_tensors()
@@ -25,7 +30,8 @@ def test_known_answer(number, delegate):
     detects = "detection" in case["read_from"]
     assert (outputs[1][0, 0] if detects else outputs[0].argmax()) == case["top1"]
     layers = [node for node in it.delegation.nodes if re.search("CONV|FULLY|LSTM", node.op)]
-    assert {node.delegate for node in layers} == {delegate}
+    needs_int64 = (case["model"], delegate) == ("mnist_lstm_int8", "gpu-fp16")
+    assert {node.delegate for node in layers} == {delegate, *["simd"] * needs_int64}
 
 
 def test_a_model_for_the_edge_tpu_says_so():

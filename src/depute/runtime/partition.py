@@ -26,16 +26,16 @@ class Partitioner:
         self._hosted = hosted
         self._positions = {node: position for position, node in enumerate(nodes)}
 
-    def unclaimed(self) -> list[Node]:
+    def unclaimed(self, also: Collection[Node] = ()) -> list[Node]:
         free = (group.nodes[0] for group in self.groups if group.delegate is None)
-        return self._in_order(node for node in free if node not in self._hosted)
+        return self._in_order(node for node in free if node not in self._hosted or node in also)
 
     def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
         return sorted(nodes, key=self._positions.__getitem__)
 
-    def offer(self, delegate: Delegate) -> None:
-        """Lets the delegate take what it will of the unclaimed nodes."""
-        nodes, accepted = self.unclaimed(), set()
+    def offer(self, delegate: Delegate, also: Collection[Node] = ()) -> None:
+        """Lets the delegate take what it will of the unclaimed nodes, and of these hosted ones."""
+        nodes, accepted = self.unclaimed(also), set()
         for node, reason in zip(nodes, delegate.refusals(nodes) if nodes else [], strict=True):
             if reason is None:
                 accepted.add(node)
@@ -80,7 +80,11 @@ class Partitioner:
         for group in self.groups:
             stage = max((ready.get(t, 0) for node in group.nodes for t in node.inputs), default=0)
             stage += stage % 2 != (group.nodes[0] in accepted)
-            if group.nodes[0] in self._hosted:
+            if (
+                group.nodes[0] in self._hosted
+                and group.nodes[0] not in accepted
+                and not group.delegate
+            ):
                 stage = last_hosted = max(stage, last_hosted)
             ready.update((tensor, stage) for node in group.nodes for tensor in node.outputs)
             stages[stage].append(group)

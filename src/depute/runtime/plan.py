@@ -13,6 +13,7 @@ from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.host import Step, Values
 from depute.runtime.partition import Partitioner
 from depute.runtime.reference import Reference
+from depute.runtime.registry import BUILT_IN
 from depute.runtime.report import Delegation, NodeReport
 from depute.runtime.resolved import Resolved
 
@@ -93,8 +94,8 @@ class Plan:
         others = [delegate.name for delegate in self.delegates[:-1]]
         for node in self.graph.nodes:
             refusals = self._partitioner.refusals[node]
-            if reason := self.graph.hosted.get(node):
-                refusals = dict.fromkeys(others, f"{node.op}: {reason}")
+            if (reason := self.graph.hosted.get(node)) and node not in self._node_owners:
+                refusals = dict.fromkeys(others, f"{node.op}: {reason}") | refusals
             owner = self._node_owners.get(node, "reference")
             for n in self.graph.originals.get(node, [node]):
                 yield NodeReport(
@@ -105,7 +106,9 @@ class Plan:
         partitioner = Partitioner(self.graph.nodes, self.graph.hosted)
         for delegate in self.delegates:
             try:
-                partitioner.offer(delegate)
+                partitioner.offer(
+                    delegate, () if delegate.name in BUILT_IN else self.graph.replaceable
+                )
             except Exception as error:
                 raise Failure(delegate, "choose its nodes", error) from None
         if orphans := partitioner.unclaimed():

@@ -132,8 +132,7 @@ class Resolver:
             into.folded.append(earlier)
             return earlier.outputs
         if ops.why_unknown(node):  # a delegate may know it, so the stored shapes have to do
-            plain = all(t.dtype != object and not t.is_dynamic for t in node.inputs + node.outputs)
-            require(plain, "it is unknown")
+            require(_are_plain(node), "it is unknown")
             into.nodes.append(replace(node, outputs=tuple(map(replace, node.outputs))))
             return into.nodes[-1].outputs
         return self._operator(into, original, node)
@@ -146,6 +145,8 @@ class Resolver:
         reason = "it keeps state, or runs in Python" if ops.has_effects(node) else None
         try:
             node = ops.shaped(node)
+            if reason and node.custom_options is not None and _are_plain(node):
+                into.replaceable.add(node)
         except DynamicShape as error:
             reason = str(error)
             node = replace(node, outputs=tuple(self._unshaped(node, t) for t in node.outputs))
@@ -298,3 +299,8 @@ def _constant(tensor: Tensor, value: np.ndarray) -> Tensor:
     check_shape(tensor.shape)
     check_tensor(tensor)
     return tensor
+
+
+def _are_plain(node: Node) -> bool:
+    """Whether its tensors are arrays that a delegate could be given."""
+    return all(t.dtype != object and not t.is_dynamic for t in node.inputs + node.outputs)

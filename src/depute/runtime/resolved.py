@@ -18,6 +18,8 @@ class Resolved:
     folded: list[Node] = field(default_factory=list)
     # The nodes that the runtime runs itself, each with why no delegate can have it.
     hosted: dict[Node, str] = field(default_factory=dict)
+    # Those of them that are users' operators with known shapes, which an accelerator may have too.
+    replaceable: set[Node] = field(default_factory=set)
     # The subgraphs of each control-flow node, in the order of its options.
     callees: dict[Node, list["Resolved"]] = field(default_factory=dict)
     # The file's nodes that a rewritten one stands for.

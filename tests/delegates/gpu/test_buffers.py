@@ -136,7 +136,7 @@ def around(name, type="FLOAT32"):
     g = Graph()
     x, rows = g.add("ABS", g.input([3, 5])), g.constant(np.array([2, 0], np.int32))
     y = g.add(name, x, rows, out=dict(shape=[2, 5], type=type), **custom(gain=3))
-    g.add("NEG", y)
+    g.add("NEG", y, like=y)
     return g
 
 
@@ -153,6 +153,14 @@ def test_wgsl_for_a_custom_operator(target):
     gpus.round_inputs_to_halves(g)
     wanted = -3 * np.abs(next(iter(g.feeds.values())))[[2, 0]]
     assert_close(on_gpu(g, delegate=gpu(target, custom_ops={name: pick_rows})), [wanted])
+
+
+def test_wgsl_comes_before_the_python_operator_whose_shapes_it_uses(forget_registrations):
+    depute.register_op("Rows", lambda *_: 1 / 0, shape=lambda node: (2, node.inputs[0].shape[1]))
+    interpreter = around("Rows").open(delegates=gpu(custom_ops={"Rows": pick_rows}), strict=True)
+    assert interpreter([[1], [2], [3]]).tolist() == [[-9], [-3]]
+    assert owners(interpreter) == ["gpu"] * 3
+    assert owners(around("Rows").open(delegates=gpu())) == ["gpu", "reference", "gpu"]
 
 
 def test_bad_wgsl_falls_back_on_the_python_operator(forget_registrations):

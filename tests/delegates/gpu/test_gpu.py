@@ -91,6 +91,12 @@ def test_an_index_out_of_range_is_the_callers_fault(type):
     assert owners(interpreter) == ["gpu"]
 
 
+def test_an_empty_input():
+    g = Graph()
+    g.add("CONCATENATION", g.input([0, 3]), g.input([2, 3]), axis=0)
+    assert_identical(on_gpu(g), g.expected())
+
+
 # Float16
 
 
@@ -128,7 +134,7 @@ def test_a_run_is_one_submission_and_uploads_only_its_input(monkeypatch):
     buffers = counted(monkeypatch, type(delegate.wgpu_device), "create_buffer")
     assert_identical(g.run(interpreter), first)
     assert (len(submissions), buffers) == (1, [])
-    assert sum(call[3].nbytes for call in writes) <= sum(x.nbytes for x in g.feeds.values()) + 4
+    assert sum(call[3].nbytes for call in writes) <= sum(x.nbytes for x in g.feeds.values())
 
 
 def test_a_resize_does_not_upload_the_weights_again(monkeypatch):

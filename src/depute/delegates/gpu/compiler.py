@@ -38,7 +38,7 @@ class Compiler:
             return str(error)
         reason = next(_obstacles(node, primitives), None)
         if reason is None:
-            inputs = tuple(dict.fromkeys(t for t in node.inputs if t.data is None and t.size))
+            inputs = tuple(dict.fromkeys(t for t in node.inputs if t.data is None))
             made = schedule(primitives, Partition((node,), inputs, node.outputs), self.style)
             shaders = dict.fromkeys(dispatch.shader for dispatch in made.dispatches)
             reason = next((why for shader in shaders for why in self._excesses(shader)), None)

@@ -47,6 +47,7 @@ class Workspace:
         self.stored = {
             t: _as_it_is(t, View.dense(buffer, t.dtype, t.shape))
             for t, buffer in zip(ends, self.externals, strict=True)
+            if t.size  # or else nothing reads it
         }
         self._to_pack = {
             t: self.stored.pop(t) for t in partition.outputs if t.dtype not in (FLOAT32, INT32)

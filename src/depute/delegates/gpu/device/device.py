@@ -17,6 +17,7 @@ import wgpu
 
 from depute.delegates.gpu.device import adapters
 from depute.delegates.gpu.view import Constant
+from depute.model.read import let_go
 
 Usage = wgpu.BufferUsage
 STORAGE = Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST
@@ -60,7 +61,7 @@ class Device:
         self._lock = threading.RLock()
         self._constants = WeakValueDictionary[Hashable, _Uploaded]()
         with self.in_use():
-            self._canary = self.buffer(4)
+            self._word = self.buffer(4)
         _by_handle[id(handle)] = self
 
     @contextmanager
@@ -77,8 +78,7 @@ class Device:
     def is_lost(self) -> bool:
         try:
             with self.in_use():
-                self.write(self._canary, np.zeros(1, np.int32))
-                self.handle.queue.submit([])
+                self.buffer(4)
         except RuntimeError:
             return True
         return False
@@ -92,6 +92,7 @@ class Device:
         if (found := self._constants.get(key)) is None:
             found = self._constants[key] = _Uploaded(self.buffer(constant.size), source)
             self.write(found.buffer, constant.arrange(source))
+            let_go(source)
         return found
 
     def write(self, buffer: wgpu.GPUBuffer, values: np.ndarray) -> None:
@@ -102,9 +103,9 @@ class Device:
         if raw.size:
             self.handle.queue.write_buffer(buffer, 0, raw)
 
-    def submit(self, commands: wgpu.GPUCommandBuffer) -> None:
-        self.write(self._canary, np.zeros(1, np.int32))  # raises if the device is lost
-        self.handle.queue.submit([commands])
+    def submit(self, encoder: wgpu.GPUCommandEncoder) -> None:
+        """`finish` raises if the device is lost. What it gives leaks unless it is submitted."""
+        self.handle.queue.submit([encoder.finish()])
 
     def read(self, mappable: wgpu.GPUBuffer, arrays: Sequence[np.ndarray]) -> None:
         """Waits for what was submitted. The arrays lie one after another, each in whole words."""
@@ -121,12 +122,12 @@ class Device:
         mappable = self.buffer(array.nbytes, Usage.MAP_READ | Usage.COPY_DST)
         encoder = self.handle.create_command_encoder()
         encoder.copy_buffer_to_buffer(buffer, 0, mappable, 0, mappable.size)
-        self.submit(encoder.finish())
+        self.submit(encoder)
         self.read(mappable, [array])
 
     def wait(self) -> None:
         """Until all that was submitted is done, and the buffers that were let go are free."""
-        self.fetch(self._canary, np.zeros(1, np.int32))
+        self.fetch(self._word, np.zeros(1, np.int32))
 
     def _layout(self, written: tuple[bool, ...]) -> wgpu.GPUBindGroupLayout:
         kinds = ["uniform", *("storage" if flag else "read-only-storage" for flag in written)]

@@ -80,7 +80,7 @@ def _sizes(device: Device, shader: Shader) -> list[int]:
 
 def _fastest(device: Device, shader: Shader, group: wgpu.GPUBindGroup) -> int:
     def seconds(launch: Launch, repeats: int) -> float:
-        commands = encode(device, [(launch, group)] * repeats).finish()
+        commands = encode(device, [(launch, group)] * repeats)
         start = time.perf_counter()
         device.submit(commands)
         device.wait()

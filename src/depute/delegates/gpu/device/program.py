@@ -39,7 +39,6 @@ class Program:
             device, {d.shader: g for d, g in zip(made.dispatches, self._groups, strict=True)}
         )
         self._launches = [launches[dispatch.shader] for dispatch in self._dispatches]
-        self._ahead: wgpu.GPUCommandBuffer | None = None
 
     def run(self, bindings: Mapping[int, BoundBuffer]) -> None:
         """`bindings` has the caller's buffers, by the address of the array that each stands for."""
@@ -51,16 +50,15 @@ class Program:
             if buffer not in bound:
                 device.write(self._memory.buffers[buffer], array)
         wanted = [(buffer, array) for buffer, array in self._outputs if buffer not in bound]
-        commands, self._ahead = self._ahead, None  # commands can be submitted only once
-        device.submit(commands if commands and not bound else self._commands(bound, wanted))
-        if not bound:  # while the GPU is busy
-            self._ahead = self._commands(bound, wanted)
+        device.submit(self._commands(bound, wanted))
         if wanted:
             device.read(self._results, [array for _, array in wanted])
         if number := self._fault[0]:
             raise InvokeError(self._complaints[number - 1])
 
-    def _commands(self, bound: Mapping[Buffer, BoundBuffer], wanted: Ends) -> wgpu.GPUCommandBuffer:
+    def _commands(
+        self, bound: Mapping[Buffer, BoundBuffer], wanted: Ends
+    ) -> wgpu.GPUCommandEncoder:
         groups = [*self._groups]
         for step, dispatch in enumerate(self._dispatches if bound else ()):
             if any(slot.buffer in bound for slot in dispatch.shader.slots):
@@ -69,7 +67,7 @@ class Program:
         for source in (self._memory.buffers[buffer] for buffer, _ in wanted):
             encoder.copy_buffer_to_buffer(source, 0, self._results, start, source.size)
             start += source.size
-        return encoder.finish()
+        return encoder
 
     def _upload_numbers(self) -> list[dict[str, object]]:
         """All in one buffer. Returns each dispatch's part of it."""
