@@ -26,7 +26,7 @@ def seeds(paths):
     return [path.read_bytes() for path in paths] or list(generated)
 
 
-def seeded(models, count, first):
+def seeded(models, count, first, delegate):
     import pytest
 
     from tests.support import guard_pages
@@ -42,7 +42,7 @@ def seeded(models, count, first):
         (path := FINDINGS / f"{seed}.tflite").write_bytes(content)
         faulthandler.dump_traceback_later(SECONDS_EACH, exit=True)
         try:
-            outcomes[exercise(content)] += 1
+            outcomes[exercise(content, delegate)] += 1
             path.unlink()
         except Exception as error:
             outcomes["stray"] += 1
@@ -73,6 +73,7 @@ def main():
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--delegate", help="for the seeded mutations")
     parser.add_argument("--atheris", type=int, metavar="SECONDS")
     arguments = parser.parse_args()
     os.environ.setdefault("DEPUTE_MAX_MEMORY", "256M")
@@ -81,7 +82,7 @@ def main():
     FINDINGS.mkdir(parents=True, exist_ok=True)
     if arguments.atheris:
         guided(arguments.models, arguments.atheris)
-    sys.exit(seeded(seeds(arguments.models), arguments.count, arguments.first))
+    sys.exit(seeded(seeds(arguments.models), arguments.count, arguments.first, arguments.delegate))
 
 
 if __name__ == "__main__":

@@ -139,13 +139,13 @@ def damaged(content, positions, seed):
     return rewritten(content, rng) if rng.random() < 0.7 else mutated(content, positions, rng)
 
 
-def exercise(content):
+def exercise(content, delegate=None):
     """Returns how far it got. Anything but an error that depute meant to raise comes out."""
     stage = "rejected"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            it = depute.Interpreter(model_content=content, strict=True)
+            it = depute.Interpreter(model_content=content, delegates=delegate, strict=True)
             stage = "loaded"
             it.get_tensor_details(), it.get_signature_list(), it._get_ops_details()
             it.allocate_tensors()
