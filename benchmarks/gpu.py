@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import runtimes
 from benchmarks.timing import in_a_new_process, in_turns
 
-STARTS = 3
+STARTS = 5
 # A first result should include compiling, so the drivers' own caches are turned off.
 NO_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
 

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from depute.cli import main
+from tests.support.gpus import gpu
 from tests.support.peer import ROOT, published
 from tools import operators_page
 
@@ -34,6 +35,8 @@ def among_models(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python(page, among_models, forget_registrations, capsys):
     """A page is one program. The comment after a `print` is what it prints."""
+    if page.name == "gpu.md":
+        gpu("vulkan-fp16")
     program = "\n".join(blocks(page, "python"))
     exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
     printed = capsys.readouterr().out.splitlines()

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.slow
 def wheel(folder):
     uv("build", "--wheel", "--out-dir", folder)
     (path,) = folder.glob("*-py3-none-any.whl")
-    assert "depute/py.typed" in zipfile.ZipFile(path).namelist()
+    data = "py.typed", "delegates/simd/codegen/driver.ll", "delegates/gpu/functions.wgsl"
+    assert {f"depute/{name}" for name in data} <= {*zipfile.ZipFile(path).namelist()}
     return path
 
 

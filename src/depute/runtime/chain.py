@@ -16,6 +16,9 @@ Request = str | Delegate | Callable[[], Delegate]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+# What "auto" tries, in order. With many nodes left on the CPU, the copies would cost the gain.
+_ACCELERATORS, _LEAST_AUTOMATIC_SHARE = ("gpu",), 0.9
+
 # How many chains hold each delegate, by id: one that is shared is closed by its last user.
 _users: Counter[int] = Counter()
 _users_lock = threading.RLock()
@@ -28,15 +31,17 @@ class Chain:
         self.failures: dict[str, str] = {}
         # A new tuple after each change, which is how executors notice one.
         self.delegates: tuple[Delegate, ...] = ()
+        # The one that "auto" found.
+        self.automatic: Delegate | None = None
         try:
-            self._fill([request for request in requests if request != "auto"])
+            self._fill(requests)
         except BaseException:
             self.close()
             raise
 
     def add(self, request: Request) -> None:
         """The newcomer is asked after those that were added before it, and before the CPU."""
-        delegate = None if request == "auto" else self._create(request)
+        delegate = self._create(request)
         if delegate is not None and not any(delegate is held for held in self.delegates):
             names = [held.name for held in self.delegates]
             cpu = next(i for i, name in enumerate(names) if name in registry.BUILT_IN)
@@ -60,7 +65,7 @@ class Chain:
 
     def _fill(self, requests: Sequence[Request]) -> None:
         for request in requests:  # a mistyped name is an error wherever it stands
-            if isinstance(request, str):
+            if isinstance(request, str) and request != "auto":
                 registry.factory(request)
         for position, request in enumerate(requests):
             if request not in requests[:position] and (made := self._create(request)) is not None:
@@ -78,6 +83,8 @@ class Chain:
         self.delegates = (*self.delegates[:position], delegate, *self.delegates[position:])
 
     def _create(self, request: Request, optional: bool = False) -> Delegate | None:
+        if request == "auto":
+            return self._on_real_hardware()
         make = registry.factory(request) if isinstance(request, str) else request
         try:
             return create(make)
@@ -86,6 +93,23 @@ class Chain:
             if not (optional and isinstance(error, ModuleNotFoundError)):
                 self._report(_name_of(request), "start", error)
             return None
+
+    def _on_real_hardware(self) -> Delegate | None:
+        """Having none is normal, so nothing here is a failure."""
+        for name in _ACCELERATORS:
+            try:
+                made = create(registry.factory(name))
+                if not getattr(made, "is_software", False):
+                    self.automatic = made
+                    return made
+                made.close()
+            except Exception as error:
+                _log(error, "the delegate %r is not available", name)
+        return None
+
+    def least_share(self, delegate: Delegate) -> float:
+        """Of a subgraph's nodes. If the delegate accepts fewer, it gets none."""
+        return _LEAST_AUTOMATIC_SHARE if delegate is self.automatic else 0
 
     def _report(self, name: str, stage: str, error: Exception) -> None:
         cause = f"failed to {stage}: {type(error).__name__}: {error}"

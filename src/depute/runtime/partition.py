@@ -33,7 +33,9 @@ class Partitioner:
     def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
         return sorted(nodes, key=self._positions.__getitem__)
 
-    def offer(self, delegate: Delegate, also: Collection[Node] = ()) -> None:
+    def offer(
+        self, delegate: Delegate, also: Collection[Node] = (), least_share: float = 0
+    ) -> None:
         """Lets the delegate take what it will of the unclaimed nodes, and of these hosted ones."""
         nodes, accepted = self.unclaimed(also), set()
         for node, reason in zip(nodes, delegate.refusals(nodes) if nodes else [], strict=True):
@@ -43,6 +45,12 @@ class Partitioner:
                 self.refusals[node][delegate.name] = reason
             else:
                 raise TypeError(f"a refusal is a reason or None, not {reason!r}")
+
+        if len(accepted) < least_share * len(nodes):
+            reason = f"it accepts {len(accepted)} of {len(nodes)} nodes, under {least_share:.0%}"
+            for node in accepted:
+                self.refusals[node][delegate.name] = f"{node.op}: {reason}"
+            accepted = set()
 
         stages = self._stages(accepted)
         reasons = _over_limits(delegate, {s: len(stages[s]) for s in sorted(stages) if s % 2})

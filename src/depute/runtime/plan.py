@@ -106,15 +106,14 @@ class Plan:
         partitioner = Partitioner(self.graph.nodes, self.graph.hosted)
         for delegate in self.delegates:
             try:
-                partitioner.offer(
-                    delegate, () if delegate.name in BUILT_IN else self.graph.replaceable
-                )
+                also = () if delegate.name in BUILT_IN else self.graph.replaceable
+                partitioner.offer(delegate, also, self._context.chain.least_share(delegate))
             except Exception as error:
                 raise Failure(delegate, "choose its nodes", error) from None
         if orphans := partitioner.unclaimed():
             first, others = orphans[0], sorted({node.op for node in orphans} - {orphans[0].op})
-            also = f" (also unsupported: {', '.join(others)})" if others else ""
-            raise PrepareError(f"{first.label}: {partitioner.refusals[first]['reference']}{also}")
+            rest = f" (also unsupported: {', '.join(others)})" if others else ""
+            raise PrepareError(f"{first.label}: {partitioner.refusals[first]['reference']}{rest}")
         return partitioner
 
     def _lasting(self, given: Values) -> Values:

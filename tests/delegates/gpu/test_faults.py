@@ -51,6 +51,11 @@ def test_no_driver(monkeypatch):
     assert done.stdout.startswith("simd ") and "there is no adapter: install" in done.stdout
 
 
+def test_auto_without_a_gpu_is_silent(monkeypatch):
+    monkeypatch.setenv("WGPUPY_WGPU_ADAPTER_NAME", "Voodoo")
+    assert owners(line(1).open(delegates="auto", strict=True)) == ["simd"]
+
+
 def test_no_such_adapter():
     gpu()
     falls_back(

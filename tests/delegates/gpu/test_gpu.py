@@ -230,10 +230,22 @@ def test_by_name(name):
     assert owners(line(1).open(delegates=name, strict=True)) == [name]
 
 
-def test_software_is_labelled_and_never_automatic():
-    delegate = gpu(adapter="LLVMpipe")
+def test_software_is_labelled_and_never_automatic(monkeypatch):
+    monkeypatch.setenv("WGPUPY_WGPU_ADAPTER_NAME", "LLVMpipe")
+    delegate = gpu()
     assert delegate.is_software and delegate.device.endswith("in software")
     assert owners(line(1).open(delegates="auto")) == ["simd"]
+
+
+def test_auto_takes_hardware_that_accepts_nine_tenths(monkeypatch):
+    gpu()
+    monkeypatch.setattr(Gpu, "is_software", False)
+    for length, wanted in (9, "gpu"), (8, "simd"):
+        g = line(length)
+        g.add("CAST", g.nodes[-1].outputs[0], out=dict(type="INT64"))
+        interpreter = g.open(delegates="auto", strict=True)
+        assert owners(interpreter) == [wanted] * length + ["simd"]
+    assert interpreter.delegation.nodes[0].refusals["gpu"].endswith("8 of 9 nodes, under 90%")
 
 
 @pytest.mark.parametrize("backend", ["gles", "OpenGL ES", "opengl", "GL"])

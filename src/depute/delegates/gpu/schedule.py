@@ -14,7 +14,7 @@ from depute.delegates.gpu.kernels.pool import pool
 from depute.delegates.gpu.kernels.reduce import Reduction, reduce
 from depute.delegates.gpu.kernels.resize import resize
 from depute.delegates.gpu.kernels.softmax import softmax
-from depute.delegates.gpu.shader import PASS
+from depute.delegates.gpu.routine import PASS
 from depute.delegates.gpu.view import View
 from depute.delegates.gpu.workspace import Dispatch, Style, Workspace
 from depute.lower import primitives as p

@@ -6,7 +6,8 @@ from dataclasses import replace
 from depute.delegates.gpu.epilogue import Epilogue
 from depute.delegates.gpu.index import Int, quads
 from depute.delegates.gpu.kernels.window import masked, tap
-from depute.delegates.gpu.shader import ENOUGH_THREADS, Shader
+from depute.delegates.gpu.routine import ENOUGH_THREADS
+from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 from depute.delegates.gpu.weights import Filters
 from depute.ops.window import Windows

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from depute.delegates.gpu.index import Int, least, quads
-from depute.delegates.gpu.shader import ENOUGH_THREADS, Shader
+from depute.delegates.gpu.routine import ENOUGH_THREADS
+from depute.delegates.gpu.shader import Shader
 
 # A tile of 4 by 2 loads 12 vectors for 32 vector products, and fits a phone's registers.
 _ROWS, _QUADS = 4, 2
@@ -30,6 +31,8 @@ class Tile(NamedTuple):
         if not s.is_compact:
             wide = _QUADS if width % _QUADS == 0 and units >= _QUADS * ENOUGH_THREADS else 1
             height = min(height, 2) if units * team < ENOUGH_THREADS // 2 else height
+        elif terms == 1:  # an image's colours, which are read singly
+            height = min(height, 2)
         across = width // wide
         abreast = max(n for n in range(1, _MOST_ABREAST + 1) if across % n == 0)
         abreast = abreast if abreast >= 4 else across

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from depute.delegates.gpu.epilogue import Epilogue, real
 from depute.delegates.gpu.index import Int, quads
-from depute.delegates.gpu.shader import MOST_IN_A_TEAM, Shader, kind_of
+from depute.delegates.gpu.routine import MOST_IN_A_TEAM
+from depute.delegates.gpu.shader import Shader, kind_of
 from depute.delegates.gpu.view import View
 from depute.lower.strided import collapse
 
