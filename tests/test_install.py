@@ -49,5 +49,4 @@ def test_the_oldest_dependencies_that_we_allow(tmp_path):
     assert "numpy==1.26" in uv("pip", "freeze", "--python", bin / "python")
     suites = "tests/cli", "tests/media", "tests/ops", "tests/runtime", "tests/delegates/simd"
     old_typer = "-W", "ignore::DeprecationWarning"  # on a new Click
-    real = "-k", "not (stand-in or portable or sse or gpu)"
-    call(bin / "pytest", "-q", *old_typer, *real, *suites, "tests/test_published.py")
+    call(bin / "pytest", "-q", *old_typer, "-k", "not gpu", *suites, "tests/test_published.py")
