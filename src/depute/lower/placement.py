@@ -1,8 +1,10 @@
 """Where the parts of a copy lie, so that a back end can do without the copy itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from depute.lower.expression import Const, Expr, stored_in, value_type
 from depute.lower.primitives import Computed, Copy, Primitive, count_reads
+from depute.lower.strided import S
 from depute.model import Tensor
 from depute.ops.quantized import same_grid
 from depute.ops.window import Region
@@ -28,7 +30,25 @@ def choose_places(
     return places
 
 
-def around(inside: Region, shape: Sequence[int]) -> Iterator[Region]:
+def fills(copy: Copy, target: S) -> Iterator[tuple[S, Expr]]:
+    """The parts of the target that no piece covers, each with its value."""
+    if copy.fill is not None:
+        value = stored_in(copy.output, Const(copy.fill, value_type(copy.output)))
+        yield from ((target[part], value) for part in _around(copy.pieces[0].put, target.shape))
+
+
+def moves(
+    copy: Copy, target: S, view: Callable[[Tensor], S], placed: Collection[Tensor]
+) -> Iterator[tuple[S, S]]:
+    """(from, to) for each piece that was not made in its place."""
+    for piece in copy.pieces:
+        if piece.source not in placed:
+            source = view(piece.source)[piece.take]
+            source = source if piece.order is None else source.transposed(piece.order)
+            yield source, target[piece.put]
+
+
+def _around(inside: Region, shape: Sequence[int]) -> Iterator[Region]:
     """Regions that together cover all but `inside`."""
     for axis, (part, size) in enumerate(zip(inside, shape, strict=True)):
         for start, stop in ((0, part.start), (part.stop, size)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from depute.model import Shape
 from depute.ops.checks import require
@@ -50,6 +50,34 @@ class Window:
             if first <= last:
                 start, stop = first * self.stride + offset, last * self.stride + offset + 1
                 yield tap, slice(start, stop, self.stride), slice(first, last + 1)
+
+    def phases(self, size: int) -> Iterator["Phase"]:
+        """Of a transposed convolution, whose window lies on an output of this size."""
+        for first in range(min(self.stride, size)):
+            newest, first_tap = divmod(first + self.before, self.stride)
+            taps = range(first_tap, self.taps, self.stride)
+            count, outputs = max(len(taps), 1), len(range(first, size, self.stride))
+            yield Phase(
+                outputs=slice(first, None, self.stride),
+                taps=slice(taps[-1], None, -self.stride) if taps else _NO_TAPS,
+                window=Window(count, 1, 1, count - 1 - newest, outputs),
+            )
+
+
+_NO_TAPS = slice(0)
+
+
+class Phase(NamedTuple):
+    """Outputs a stride apart meet the same taps, backwards, which makes a convolution."""
+
+    outputs: slice
+    taps: slice
+    # On the input. It has one tap even if the stride skips these outputs.
+    window: Window
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.taps == _NO_TAPS
 
 
 Windows = tuple[Window, Window]

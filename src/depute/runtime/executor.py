@@ -106,7 +106,7 @@ class Executor:
             self._recover(ready.plan, cause)
 
     def bind(self, index: int, owner: Delegate, buffer: object) -> None:
-        self.allocate()
+        """After `allocate`, which settles the delegates that there are to choose from."""
         assert self._ready
         if any(i != index and bound.buffer is buffer for i, bound in self.bound.items()):
             raise ValueError("the buffer is bound to another tensor")

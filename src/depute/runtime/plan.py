@@ -38,14 +38,12 @@ class Plan:
         self.partitions = partitions = self._partitioner.partitions(self.lasting, context.threads)
         self.values |= _between([partition for _, partition in partitions], self.values)
         self.steps: list[Step] = []
-        self._step_owners: dict[int, Delegate] = {}
         self._node_owners: dict[Node, str] = {}
         for delegate, partition in partitions:
             if delegate is None:
                 self.steps.append(self._hosted(*partition.nodes))
                 continue
             self.steps.append(self._prepared(delegate, partition))
-            self._step_owners[id(self.steps[-1])] = delegate
             self._node_owners.update(dict.fromkeys(partition.nodes, delegate.name))
 
     def run(self) -> None:
@@ -60,7 +58,8 @@ class Plan:
                 self._context.resources.overwrite(self.values[before], self.values[after])
 
     def blame(self, step: Step, error: Exception) -> Exception:
-        owner = self._step_owners.get(id(step))
+        pairs = zip(self.steps, self.partitions, strict=False)
+        owner = next((delegate for own, (delegate, _) in pairs if own is step), None)
         if owner is None or type(owner) is Reference or isinstance(error, InvokeError):
             return (
                 InvokeError("there is not enough memory") if type(error) is MemoryError else error

@@ -1,12 +1,12 @@
 """The end of every shader: evaluate the fused expression on a vector, and store it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
 
 import numpy as np
 
 from depute.delegates.gpu.shader import Place, Shader
 from depute.delegates.gpu.view import View
+from depute.lower.epilogue import PlacedExpression
 from depute.lower.expression import (
     RESULT,
     Apply,
@@ -18,8 +18,6 @@ from depute.lower.expression import (
     Quantize,
     walk,
 )
-from depute.lower.strided import collapse
-from depute.model import Tensor
 
 _FORMS = {
     **{name: f"{name}({{}})" for name in ("abs", "sqrt", "exp", "log", "floor", "logistic")},
@@ -59,19 +57,7 @@ def real_average(s: Shader, view: View, average: str, zero_point: int) -> str:
     return real(s, view, f"(round(({average} + {zero}) * {1 + 2**-21}) - {zero})")
 
 
-@dataclass(frozen=True)
-class Epilogue:
-    output: View
-    root: Expr
-    # A view in the output's shape for each tensor that the expression loads.
-    operands: Mapping[Tensor, View] = field(default_factory=dict)
-
-    def each_view(self, change: Callable[[View], View]) -> "Epilogue":
-        return self._with([change(view) for view in self._views()])
-
-    def collapsed(self, stop: int | None = None) -> "Epilogue":
-        return self._with(collapse(self._views(), 0, stop))
-
+class Epilogue(PlacedExpression[View]):
     def write(self, s: Shader, place: Place, result: str = "") -> None:
         """`result` is the shader's own real value there, if it has one."""
         is_quantized = self.output.scale is not None
@@ -103,13 +89,6 @@ class Epilogue:
         return s.let(
             f"{_steps(s, node, known[node.value])} * {s.number(node.scale, key=(node, 'scale'))}"
         )
-
-    def _views(self) -> list[View]:
-        return [self.output, *self.operands.values()]
-
-    def _with(self, views: Sequence[View]) -> "Epilogue":
-        operands = dict(zip(self.operands, views[1:], strict=True))
-        return replace(self, output=views[0], operands=operands)
 
 
 def _steps(s: Shader, grid: Quantize, value: str) -> str:

@@ -1,9 +1,7 @@
 """Layers with weights. All but depthwise ones are convolutions, on different views."""
 
-from collections.abc import Iterator
 from itertools import product
 from operator import itemgetter
-from typing import NamedTuple
 
 from depute.delegates.gpu.epilogue import Epilogue
 from depute.delegates.gpu.kernels.conv import conv
@@ -28,7 +26,7 @@ def add(w: Workspace, layer: p.Weighted) -> None:
         case p.Depthwise(input=x, windows=windows):
             w.emit(depthwise, w.view(x), windows, Filters.of(layer, w.allows_halves), epilogue)
         case p.TransposedConv(input=x, windows=windows):
-            for row, column in product(*map(_phases, windows, layer.output.shape[1:3])):
+            for row, column in product(*map(Window.phases, windows, layer.output.shape[1:3])):
                 region = slice(None), row.outputs, column.outputs
                 part = epilogue.each_view(itemgetter(region))
                 filters = Filters.of(layer, w.allows_halves, taps=(row.taps, column.taps))
@@ -46,21 +44,3 @@ def _on_rows(w: Workspace, layer: p.Weighted, source: View, epilogue: Epilogue) 
     rows = source.reshaped((1, 1, count, layer.weights.shape[-1]))
     windows = Window(1, 1, 1, 0, 1), Window(1, 1, 1, 0, count)
     w.emit(conv, rows, windows, Filters.of(layer, w.allows_halves), epilogue)
-
-
-class _Phase(NamedTuple):
-    outputs: slice
-    taps: slice
-    window: Window
-
-
-def _phases(window: Window, size: int) -> Iterator[_Phase]:
-    """Outputs a stride apart meet the same taps, backwards, which makes a convolution."""
-    stride = window.stride
-    for first in range(min(stride, size)):
-        newest, first_tap = divmod(first + window.before, stride)
-        taps, outputs = range(first_tap, window.taps, stride), len(range(first, size, stride))
-        backwards = slice(taps[-1], None, -stride) if taps else slice(0)
-        count = max(len(taps), 1)
-        own = Window(count, 1, 1, count - 1 - newest, outputs)
-        yield _Phase(slice(first, None, stride), backwards, own)

@@ -19,8 +19,8 @@ from depute.delegates.gpu.view import View
 from depute.delegates.gpu.workspace import Dispatch, Style, Workspace
 from depute.lower import primitives as p
 from depute.lower.builder import scratch
-from depute.lower.expression import Const, Result, stored_in, value_type
-from depute.lower.placement import around, choose_places
+from depute.lower.expression import Result, stored_in, value_type
+from depute.lower.placement import choose_places, fills, moves
 from depute.model import Tensor
 from depute.runtime.delegate import Partition
 
@@ -83,15 +83,10 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
 
 def _copy(w: Workspace, layer: p.Copy) -> None:
     target = w.output(layer.output)
-    if layer.fill is not None:
-        filler = stored_in(layer.output, Const(layer.fill, value_type(layer.output)))
-        for region in around(layer.pieces[0].put, target.shape):
-            w.emit(elementwise, Epilogue(target[region], filler))
-    for piece in layer.pieces:
-        if piece.source not in w.places:
-            source = w.view(piece.source)[piece.take]
-            source = source if piece.order is None else source.transposed(piece.order)
-            w.move(layer.output, source, target[piece.put])
+    for part, value in fills(layer, target):
+        w.emit(elementwise, Epilogue(part, value))
+    for source, part in moves(layer, target, w.view, w.places):
+        w.move(layer.output, source, part)
 
 
 def _update(w: Workspace, layer: p.UpdateSlice) -> None:

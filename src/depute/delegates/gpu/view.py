@@ -21,9 +21,7 @@ class Buffer:
 
 @dataclass(frozen=True, eq=False)
 class External(Buffer):
-    """One of the partition's inputs or, counting on, its outputs, in the tensor's own type."""
-
-    position: int
+    """One of the partition's inputs or outputs, in the tensor's own type."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """A layer's parameters, laid out so that neighbouring threads read neighbouring vectors."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,6 @@ class Filters:
     weights: View
     # [group, bias or scale, channel]. The result is (sum + bias) * scale.
     endings: View
-    is_quantized: bool
 
     @classmethod
     def of(
@@ -68,7 +67,8 @@ class Filters:
         pairs[0], pairs[1] = bias, scales
         by_group = pairs.reshape(2, groups, -1).swapaxes(0, 1)
         endings = _filled_up(by_group, (groups, 2, shape[-1]), FLOAT32)
-        return cls(_view(source, form, arrange, shape, dtype), View.of(endings), dtype.kind == "i")
+        buffer = Constant(math.prod(shape) * dtype.itemsize, source, form, arrange)
+        return cls(View.dense(buffer, dtype, shape), View.of(endings))
 
     def multiplies_halves(self, image: View) -> bool:
         """A few products are then added in 16 bits, and those sums in 32."""
@@ -77,21 +77,10 @@ class Filters:
     def finish(self, s: Shader, group: Int, quad: Int) -> Callable[[str], str]:
         """What turns a sum of these channels into its real value."""
         bias = s.read(self.endings, (group, 0, quad))
-        if not self.is_quantized:
+        if self.weights.dtype.kind == "f":
             return lambda total: s.let(f"{total} + {bias}")
         scale = s.read(self.endings, (group, 1, quad))
         return lambda total: s.let(f"({total} + {bias}) * {scale}")
-
-
-def _view(
-    source: np.ndarray,
-    form: Hashable,
-    arrange: Callable[[np.ndarray], np.ndarray],
-    shape: Shape,
-    dtype: np.dtype,
-) -> View:
-    buffer = Constant(math.prod(shape) * dtype.itemsize, source, form, arrange)
-    return View.dense(buffer, dtype, shape)
 
 
 def _filled_up(values: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:

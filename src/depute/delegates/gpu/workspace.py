@@ -43,7 +43,7 @@ class Workspace:
         # The tensors that are made right inside a larger one.
         self.places: dict[Tensor, tuple[Tensor, Region]] = {}
         ends = (*partition.inputs, *partition.outputs)
-        self.externals = [External(t.nbytes, position) for position, t in enumerate(ends)]
+        self.externals = [External(tensor.nbytes) for tensor in ends]
         self.stored = {
             t: _as_it_is(t, View.dense(buffer, t.dtype, t.shape))
             for t, buffer in zip(ends, self.externals, strict=True)

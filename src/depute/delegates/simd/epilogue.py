@@ -1,8 +1,8 @@
 """The end of every kernel: evaluate the fused expression on a tile, and store it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from depute.delegates.simd.kernel import Kernel, Place
 from depute.delegates.simd.real import Real
 from depute.delegates.simd.view import View
 from depute.lower import expression
+from depute.lower.epilogue import PlacedExpression
 from depute.lower.expression import (
     RESULT,
     Apply,
@@ -25,27 +26,15 @@ from depute.lower.expression import (
     Quantize,
     walk,
 )
-from depute.lower.strided import collapse
-from depute.model import Tensor
 
 _UINT8 = np.dtype(np.uint8)
 _CHEAP = ("add", "sub", "mul", "min", "max", "abs")
 
 
 @dataclass(frozen=True)
-class Epilogue:
-    output: View
-    root: Expr
-    # A view in the output's shape for each tensor that the expression loads.
-    operands: Mapping[Tensor, View]
+class Epilogue(PlacedExpression[View]):
     # Whether the results for each register of the output come in the order of `Isa.weave`.
     is_woven: bool = False
-
-    def each_view(self, change: Callable[[View], View]) -> "Epilogue":
-        return self._with([change(view) for view in self._views()])
-
-    def collapsed(self, start: int = 0, stop: int | None = None) -> "Epilogue":
-        return self._with(collapse(self._views(), start, stop))
 
     def write(self, k: Kernel, places: Sequence[Place], results: Sequence[Real] = ()) -> None:
         """`results` holds the kernel's own value at each place, if it has one."""
@@ -69,7 +58,7 @@ class Epilogue:
 
     def prefetch(self, k: Kernel, places: Sequence[Place]) -> None:
         """For places that the CPU would not guess."""
-        for view in (view for view in self._views() if all(view.strides)):
+        for view in (view for view in self.views() if all(view.strides)):
             for place in places[:: max(64 // (k.lanes * view.dtype.itemsize), 1)]:
                 k.prefetch(k.locate(view, place.coordinates))
 
@@ -78,13 +67,6 @@ class Epilogue:
         if self.operands or not self.output.is_quantized:
             return False
         return dtype.itemsize == (1 if self._table else self.output.dtype.itemsize)
-
-    def _views(self) -> list[View]:
-        return [self.output, *self.operands.values()]
-
-    def _with(self, views: Sequence[View]) -> "Epilogue":
-        operands = dict(zip(self.operands, views[1:], strict=True))
-        return replace(self, output=views[0], operands=operands)
 
     def _evaluate(self, k: Kernel, root: Expr, place: Place, known: dict[Expr, Real]) -> Real:
         channel = place.coordinates[-1]

@@ -18,6 +18,7 @@ import wgpu
 from depute.delegates.gpu.device import adapters
 from depute.delegates.gpu.view import Constant
 from depute.model.read import let_go
+from depute.runtime.host import flat
 
 Usage = wgpu.BufferUsage
 STORAGE = Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST
@@ -111,12 +112,12 @@ class Device:
         """Waits for what was submitted. The arrays lie one after another, each in whole words."""
         mappable.map_sync("READ_NOSYNC")  # plain READ would make a submission of its own
         try:
-            content, start = np.frombuffer(mappable.read_mapped(), np.uint8), 0
+            content, start = mappable.read_mapped(copy=False), 0
+            for array in (array for array in arrays if array.size):
+                flat(array)[:] = content[start : start + array.nbytes]
+                start += array.nbytes + -array.nbytes % 4
         finally:
             mappable.unmap()
-        for array in arrays:
-            array.reshape(-1).view(np.uint8)[:] = content[start : start + array.nbytes]
-            start += array.nbytes + -array.nbytes % 4
 
     def fetch(self, buffer: wgpu.GPUBuffer, array: np.ndarray) -> None:
         mappable = self.buffer(array.nbytes, Usage.MAP_READ | Usage.COPY_DST)

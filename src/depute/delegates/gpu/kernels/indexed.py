@@ -1,7 +1,6 @@
 """Reads and writes at indices that are data. Each index is held inside its axis before use."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from depute.delegates.gpu.epilogue import Epilogue, real
@@ -38,7 +37,7 @@ def update_slice(
     """The epilogue's output is the whole target."""
     place = s.threads((*update.shape[:-1], quads(update.shape[-1])))
     part = _window(s, epilogue.output, update.shape, start, faults)
-    replace(epilogue, output=part).write(s, place, real(s, update, s.read(update, place)))
+    epilogue.each_view(lambda _: part).write(s, place, real(s, update, s.read(update, place)))
 
 
 def _window(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from depute.delegates.gpu.index import Int, least, quads
+from depute.delegates.gpu.kernels.reduce import JOIN
 from depute.delegates.gpu.routine import ENOUGH_THREADS
 from depute.delegates.gpu.shader import Shader
 
@@ -14,7 +15,7 @@ _MOST_ABREAST = 16
 
 
 class Tile(NamedTuple):
-    """Where a tile hangs over an edge, it repeats the last row or quad."""
+    """Where a tile hangs over the edge, it repeats the last row."""
 
     batch: Int
     rows: list[Int]
@@ -53,4 +54,4 @@ class Tile(NamedTuple):
                 s.line(f"{total} += vec4f({products});")
 
     def finish(self, s: Shader) -> None:
-        s.combine([total for row in self.sums for total in row], "vec4f", "{} + {}".format)
+        s.combine([total for row in self.sums for total in row], "vec4f", JOIN["sum"])

@@ -1,9 +1,7 @@
 """Layers with weights. All but depthwise ones are matrix products, on different views."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
 
 from depute.delegates.simd import winograd
 from depute.delegates.simd.epilogue import Epilogue
@@ -62,17 +60,17 @@ def by_rows(w: Workspace, layer: p.Map | p.Conv | p.Depthwise | p.Pool) -> Kerne
 
 
 def transposed_convolution(w: Workspace, layer: p.TransposedConv) -> None:
-    """The outputs that are a stride apart meet the same taps, which makes a convolution."""
     image, filters, epilogue = w.input_of(layer), Filters.of(layer), w.epilogue(layer)
     top, _, left, _ = layout.needed_format(layer, w.isa).margins
-    _, height, width, _ = layer.output.shape
-    by_row, by_column = map(_phases, layer.windows, (height, width), (top, left))
-    for row, column in product(by_row, by_column):
+    for row, column in product(*map(Window.phases, layer.windows, layer.output.shape[1:3])):
         part = _part(epilogue, (ALL, row.outputs, column.outputs))
-        if row.window.taps and column.window.taps:
-            patches = _patches(image[ALL, row.inputs, column.inputs], (row.window, column.window))
+        if not (row.is_skipped or column.is_skipped):
+            y, x = top - row.window.before, left - column.window.before
+            patches = _patches(
+                image[ALL, slice(y, None), slice(x, None)], (row.window, column.window)
+            )
             w.emit(conv, patches, filters.taps(row.taps, column.taps), part)
-        else:  # the stride skips these outputs
+        else:
             w.emit(bias_alone, image, filters, part)
 
 
@@ -125,23 +123,3 @@ def _patches(image: View, windows: Windows) -> View:
             *(by_row * rows.dilation, by_column * columns.dilation, by_channel),
         ],
     )
-
-
-class _Phase(NamedTuple):
-    inputs: slice
-    taps: slice
-    outputs: slice
-    window: Window
-
-
-def _phases(window: Window, size: int, margin: int) -> Iterator[_Phase]:
-    stride = window.stride
-    for first in range(min(stride, size)):
-        newest, first_tap = divmod(first + window.before, stride)
-        count = len(range(first_tap, window.taps, stride))
-        yield _Phase(
-            inputs=slice(margin + newest - max(count - 1, 0), None),
-            taps=slice(first_tap + (count - 1) * stride, None, -stride) if count else slice(0),
-            outputs=slice(first, None, stride),
-            window=Window(count, 1, 1, 0, outputs=len(range(first, size, stride))),
-        )

@@ -6,8 +6,8 @@ from depute.delegates.simd.kernels.indexed import update_slice
 from depute.delegates.simd.schedule.layout import Format, Stored
 from depute.delegates.simd.schedule.workspace import Workspace
 from depute.lower import primitives as p
-from depute.lower.expression import Const, Result, stored_in, value_type
-from depute.lower.placement import around
+from depute.lower.expression import Result, stored_in, value_type
+from depute.lower.placement import fills, moves
 
 
 def reshape(w: Workspace, layer: p.Reshape) -> None:
@@ -25,15 +25,10 @@ def reshape(w: Workspace, layer: p.Reshape) -> None:
 
 def copy(w: Workspace, layer: p.Copy) -> None:
     target = w.output(layer.output)
-    if layer.fill is not None:
-        filler = stored_in(layer.output, Const(layer.fill, value_type(layer.output)))
-        for region in around(layer.pieces[0].put, target.shape):
-            w.emit(elementwise, Epilogue(target[region], filler, {}))
-    for piece in layer.pieces:
-        if piece.source not in w.places:
-            source = w.view(piece.source)[piece.take]
-            source = source if piece.order is None else source.transposed(piece.order)
-            w.move(layer.output, source, target[piece.put])
+    for part, value in fills(layer, target):
+        w.emit(elementwise, Epilogue(part, value))
+    for source, part in moves(layer, target, w.view, w.places):
+        w.move(layer.output, source, part)
 
 
 def update(w: Workspace, layer: p.UpdateSlice) -> None:
