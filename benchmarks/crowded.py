@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from benchmarks import runtimes
-from depute.delegates.simd.launch.cpu import usable_cores
+from depute.runtime.machine import usable_cores
 
 SECONDS = 3
 

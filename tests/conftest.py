@@ -28,6 +28,45 @@ def _no_isa_cap(monkeypatch):
     monkeypatch.delenv("DEPUTE_ISA", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _no_stored_choices(monkeypatch):
+    monkeypatch.setenv("DEPUTE_CHOICES", os.devnull)
+
+
+@pytest.fixture
+def choices(monkeypatch, tmp_path):
+    """The folder that `tune` stores in."""
+    monkeypatch.setenv("DEPUTE_CHOICES", str(tmp_path / "choices"))
+    return tmp_path / "choices"
+
+
+@pytest.fixture
+def plugins(tmp_path, monkeypatch):
+    """Installs the delegates that go wrong."""
+    from tests.support.plugins import ENTRIES, install
+
+    install(tmp_path, **ENTRIES)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    from depute.choose.trial import trials
+    from tests.support.in_process import InProcess
+
+    monkeypatch.setattr(trials, "Child", InProcess)
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """Shortens the timing of `bench` and `tune`."""
+    from depute.choose import benchmark, tuning
+    from depute.choose.timing.race import Pace
+
+    for module in (benchmark, tuning):
+        monkeypatch.setattr(module, "_PACE", Pace(runs=5, seconds=0.1, most_seconds=0.5))
+
+
 @pytest.fixture
 def forget_registrations():
     from depute.ops.registry import operators

@@ -23,7 +23,7 @@ def commands(page):
 
 
 @pytest.fixture
-def among_models(tmp_path, monkeypatch):
+def among_models(tmp_path, monkeypatch, choices, hurried):
     for path in [*published("").glob("*.tflite"), *published("inputs").iterdir()]:
         (tmp_path / path.name).symlink_to(path)
     (tmp_path / "photos").mkdir()
@@ -32,7 +32,13 @@ def among_models(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def case(value, name, is_slow):
+    return pytest.param(value, id=name, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize(
+    "page", [case(p, p.name, p.name == "choosing.md") for p in PAGES if blocks(p, "python")]
+)
 def test_python(page, among_models, forget_registrations, capsys):
     """A page is one program. The comment after a `print` is what it prints."""
     if page.name == "gpu.md":
@@ -44,7 +50,10 @@ def test_python(page, among_models, forget_registrations, capsys):
         assert promised in printed
 
 
-@pytest.mark.parametrize("arguments", [c for p in PAGES for c in commands(p)], ids=" ".join)
+@pytest.mark.parametrize(
+    "arguments",
+    [case(c, " ".join(c), c[0] in ("check", "bench", "tune")) for p in PAGES for c in commands(p)],
+)
 def test_command(arguments, among_models):
     with pytest.raises(SystemExit, match=r"^0$"):
         main(arguments)

@@ -1,5 +1,7 @@
 """Runs `.tflite` models, and says what each delegate took and why it refused the rest."""
 
+from typing import TYPE_CHECKING
+
 from depute import delegates, shim
 from depute.errors import DelegateError, DelegateWarning, InvokeError, ModelError, PrepareError
 from depute.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
@@ -8,6 +10,19 @@ from depute.ops.custom import register_op
 from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.report import Delegation, NodeReport
 from depute.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from depute.choose import bench, check, tune
+else:
+
+    def __getattr__(name: str) -> object:
+        """A program that only runs models does not wait for these to be imported."""
+        if name not in ("bench", "check", "choose", "tune"):
+            raise AttributeError(f"module 'depute' has no attribute {name!r}")
+        import depute.choose
+
+        return depute.choose if name == "choose" else getattr(depute.choose, name)
+
 
 __all__ = [
     "Delegate",
@@ -25,8 +40,11 @@ __all__ = [
     "Quantization",
     "SignatureRunner",
     "Tensor",
+    "bench",
+    "check",
     "delegates",
     "load_delegate",
     "register_op",
     "shim",
+    "tune",
 ]

@@ -25,6 +25,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def visible(text: str) -> str:
+    """Control characters, and those that reorder text, become escapes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def as_json(report: object, indent: int | None = None) -> str:
     """Dataclasses become objects, and NaN and infinity null."""
     return json.dumps(_plain(report), indent=indent)

@@ -68,7 +68,7 @@ def summarise(model: Model) -> Summary:
             for node in (node for graph in resolved.walk() for node in graph.folded):
                 folded[node.op] += 1
         for node in nodes:
-            running[node.op].append(_cost(node))
+            running[node.op].append(cost(node))
             if why := ops.why_unknown(node):
                 problems.append(f"{node.op}: {why}")
     operators = [
@@ -90,7 +90,7 @@ def summarise(model: Model) -> Summary:
     )
 
 
-def _cost(node: Node) -> int:
+def cost(node: Node) -> int:
     try:
         return ops.cost(node)
     except (IndexError, ZeroDivisionError, ValueError):  # a node that no shape rule has passed

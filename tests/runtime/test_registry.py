@@ -6,16 +6,12 @@ from depute.runtime import registry
 from depute.runtime.availability import survey
 from tests.support.delegates import line
 from tests.support.graphs import owners
+from tests.support.plugins import install
 
 
 @pytest.fixture
 def plugins(tmp_path, monkeypatch):
-    info = tmp_path / "plugin-1.0.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: plugin\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(
-        "[depute.delegates]\npicky = tests.support.delegates:Picky\nnpu = missing_sdk.npu:Npu\n"
-    )
+    install(tmp_path, picky="tests.support.delegates:Picky", npu="missing_sdk.npu:Npu")
     monkeypatch.syspath_prepend(tmp_path)
 
 

@@ -77,3 +77,11 @@ def line(length):
     for _ in range(length):
         x = g.add("TANH", x)
     return g
+
+
+def chain(*ops, type="FLOAT32"):
+    g = Graph(type)
+    x, y = g.input([4, 50]), g.input([4, 50])
+    for op in ops:
+        x = g.add(op, x, y) if op in ("ADD", "MUL") else g.add(op, x)
+    return g

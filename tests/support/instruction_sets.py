@@ -9,6 +9,7 @@ from depute.delegates.simd.ir import concatenate
 from depute.delegates.simd.isa import x86
 from depute.delegates.simd.launch import cpu
 from depute.delegates.simd.schedule import stages
+from depute.runtime import machine
 
 
 class _OnAvx2:
@@ -47,6 +48,6 @@ def use(monkeypatch, kind, cache=512 << 10):
 
 def share_everything(monkeypatch):
     """Lets threads divide even the smallest kernel, on any number of cores."""
-    monkeypatch.setattr(cpu, "usable_cores", lambda: 64)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 64)
     monkeypatch.setattr(stages, "LEAST_TASK", 1)
     monkeypatch.setattr(stages, "LEAST_PROGRAM", 0)

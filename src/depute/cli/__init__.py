@@ -9,12 +9,17 @@ from typing import Annotated, NoReturn
 import typer
 
 import depute
-from depute.cli import delegates, demo, inspect, run, terminal
+from depute.cli import benchmark_model, choosing, delegates, demo, inspect, run, terminal
 from depute.cli.terminal import BAD_INPUT
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (run.run, inspect.inspect, delegates.delegates, demo.demo):
-    app.command()(command)
+app.command()(run.run)
+app.command()(inspect.inspect)
+app.command()(choosing.check)
+app.command(cls=benchmark_model.Command)(choosing.bench)
+app.command()(choosing.tune)
+app.command()(delegates.delegates)
+app.command()(demo.demo)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,6 +1,7 @@
 """Printing. Names come from files, so they are never markup and never control the terminal."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,20 +9,21 @@ from typing import Annotated, Any
 
 import typer
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from depute.errors import InputError, ModelError
-from depute.files import as_json
+from depute.files import as_json, visible
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 ModelArgument = Annotated[Path, typer.Argument(help="A .tflite file.", metavar="MODEL")]
 
-BAD_INPUT = 2
+NOT_HELD, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 # Output that goes to a file or a pipe is not wrapped.
 _UNWRAPPED = 10_000
+_SECONDS_BETWEEN_LINES = 10
 
 
 class BadInput(Exception):
@@ -39,9 +41,8 @@ def blaming(model: Path) -> Iterator[None]:
 
 
 def printable(text: object) -> str:
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
     encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+    return visible(str(text)).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def complain(message: str) -> None:
@@ -81,6 +82,28 @@ def progress(total: int) -> Iterator[Callable[[], None]]:
     with Progress(*columns, console=console, transient=True, redirect_stdout=shares_screen) as bar:
         task = bar.add_task("", total=total)
         yield lambda: bar.advance(task)
+
+
+@contextmanager
+def activity() -> Iterator[Callable[[str, float | None], None]]:
+    """Yields the function that says what goes on. A log hears only of long runs, now and then."""
+    if not sys.stderr.isatty():
+        due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+        def log(text: str, done: float | None) -> None:
+            nonlocal due
+            if text.startswith(("sustaining", "cooling")) and time.monotonic() > due:
+                complain(text if done is None else f"{text} ({done:.0%} done)")
+                due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+        yield log
+        return
+    columns = TimeElapsedColumn(), BarColumn(20), TextColumn("{task.description}", markup=False)
+    # Drawing takes a core from what is being timed.
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2)
+    with bar:
+        task = bar.add_task("", total=1)
+        yield lambda text, done: bar.update(task, description=printable(text), completed=done or 0)
 
 
 def operator_shares(counts: Mapping[str, int]) -> str:

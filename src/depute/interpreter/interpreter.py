@@ -76,12 +76,17 @@ class Interpreter:
             _open(model_path, model_content),
             requests,
             strict,
-            int(num_threads or 1),
+            None if num_threads is None else int(num_threads),
             experimental_preserve_all_tensors,
         )
 
     def _start(
-        self, model: Model, requests: list[Request], strict: bool, threads: int, keep_all: bool
+        self,
+        model: Model,
+        requests: list[Request],
+        strict: bool,
+        threads: int | None,
+        keep_all: bool,
     ) -> None:
         self._model, self._requests = model, requests
         self._signatures = {signature.key: signature for signature in model.signatures}
@@ -180,8 +185,8 @@ class Interpreter:
         if buffer is None:
             main.unbind(tensor_index)
             return
-        main.allocate()
-        owners = [d for d in self._chain.delegates if type(d).bind is not Delegate.bind]
+        asked = main.allocate().lineup.delegates
+        owners = [d for d in asked if type(d).bind is not Delegate.bind]
         # One that was dropped can still copy its buffers, so a loop that swaps them goes on.
         if not (owners := owners or [bound.owner for bound in main.bound.values()]):
             raise ValueError("none of the interpreter's delegates takes device buffers")

@@ -7,10 +7,17 @@ import numpy as np
 
 from depute.model import Node, Shape, Tensor
 from depute.ops.checks import DynamicShape
-from depute.ops.registry import operator, operators
+from depute.ops.registry import Operator, operator, operators
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Rule = Callable[[Node], Any]
+
+_kinds: set[str] = set()
+
+
+def registered() -> dict[str, Operator]:
+    """The user's operators, for another process to add to its table."""
+    return {kind: operators()[kind] for kind in _kinds if kind in operators()}
 
 
 @overload
@@ -41,6 +48,7 @@ def register_op(name: str, function: Any = None, *, shape: Rule | None = None) -
         return [tuple(found)] if is_one else [tuple(each) for each in found]
 
     operators()  # so that one of depute's own does not come later and replace it
+    _kinds.add(f"CUSTOM:{name}")
 
     @operator(f"CUSTOM:{name}", shape=rule, has_effects=True)
     def kernel(node: Node, _: object, *arrays: np.ndarray | None) -> list[Any]:

@@ -54,6 +54,10 @@ def _within(folder: Path) -> list[Path]:
 
 
 def feed(model: Model, files: Sequence[Path]) -> Feed:
+    return paired(model, [(path, _decode(path)) for path in files])
+
+
+def paired(model: Model, files: Sequence[tuple[Path, Mapping[str, Source]]]) -> Feed:
     tensors = model.subgraphs[0].inputs
     positions = {tensor.name: position for position, tensor in enumerate(tensors)}
     by_index = {tensor.index: position for position, tensor in enumerate(tensors)}
@@ -61,8 +65,8 @@ def feed(model: Model, files: Sequence[Path]) -> Feed:
         positions |= {name: by_index[i] for name, i in signature.inputs.items() if i in by_index}
     named: dict[int, tuple[Path, Source]] = {}
     unnamed: Feed = []
-    for path in files:
-        for name, source in _decode(path).items():
+    for path, sources in files:
+        for name, source in sources.items():
             if name and name in positions and positions[name] not in named:
                 named[positions[name]] = path, source
             elif len(tensors) == 1 or re.fullmatch(r"(arr_\d+)?", name):
@@ -70,8 +74,9 @@ def feed(model: Model, files: Sequence[Path]) -> Feed:
             else:
                 raise InputError(f"{path}: {name!r} is not one of the inputs, {_names(tensors)}")
     if len(named) + len(unnamed) != len(tensors):
+        paths = ", ".join(str(path) for path, _ in files)
         raise InputError(
-            f"{', '.join(map(str, files)) or 'no input file'}: got {len(named) + len(unnamed)} "
+            f"{paths or 'no input file'}: got {len(named) + len(unnamed)} "
             f"of the model's {len(tensors)} inputs, which are {_names(tensors)}"
         )
     return [named.get(position) or unnamed.pop(0) for position in range(len(tensors))]

@@ -4,7 +4,7 @@ import inspect
 from dataclasses import dataclass
 
 from depute.runtime import registry
-from depute.runtime.chain import create
+from depute.runtime.chain import create, device_of
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,16 @@ def survey() -> list[Availability]:
 def _try(name: str) -> Availability:
     try:
         delegate = create(registry.factory(name))
-        device = getattr(delegate, "device", None)
+        device = device_of(delegate)
         delegate.close()
     except Exception as error:
-        reason = str(error) or type(error).__name__
-        if isinstance(error, ModuleNotFoundError) and error.name:
-            reason += f": install the package that has {error.name.partition('.')[0]}"
-        return Availability(name, False, None, None, reason)
+        return Availability(name, False, None, None, why_unavailable(error))
     description = inspect.cleandoc(type(delegate).__doc__ or "").partition("\n")[0]
-    return Availability(name, True, description or None, device and str(device), None)
+    return Availability(name, True, description or None, device, None)
+
+
+def why_unavailable(error: Exception) -> str:
+    reason = str(error) or type(error).__name__
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        reason += f": install the package that has {error.name.partition('.')[0]}"
+    return reason

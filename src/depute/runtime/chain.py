@@ -6,22 +6,43 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from depute.errors import DelegateError, DelegateWarning
 from depute.runtime import registry
 from depute.runtime.delegate import Delegate
 from depute.runtime.reference import Reference
 
+if TYPE_CHECKING:
+    from depute.runtime.choices import Choice
+
 Request = str | Delegate | Callable[[], Delegate]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
-# What "auto" tries, in order. With many nodes left on the CPU, the copies would cost the gain.
-_ACCELERATORS, _LEAST_AUTOMATIC_SHARE = ("gpu",), 0.9
+# What "auto" tries without a stored choice, in order.
+_ACCELERATORS = ("gpu",)
+# With more of the nodes left on the CPU, the copies would cost an accelerator its gain.
+LEAST_SHARE = 0.9
 
 # How many chains hold each delegate, by id: one that is shared is closed by its last user.
 _users: Counter[int] = Counter()
 _users_lock = threading.RLock()
+
+
+class Lineup(NamedTuple):
+    """Who is asked for one plan's nodes, in order."""
+
+    delegates: tuple[Delegate, ...]
+    threads: int
+    # One that "auto" picked without a measurement. It gets `LEAST_SHARE` of the nodes, or none.
+    unproven: Delegate | None = None
+
+
+class _Auto(Delegate):
+    """Keeps the place of a delegate that depends on the input's shape."""
+
+    name = "auto"
 
 
 class Chain:
@@ -31,13 +52,28 @@ class Chain:
         self.failures: dict[str, str] = {}
         # A new tuple after each change, which is how executors notice one.
         self.delegates: tuple[Delegate, ...] = ()
-        # The one that "auto" found.
-        self.automatic: Delegate | None = None
+        # Those that "auto" has made, by name. None stands for one that does not work.
+        self._on_call: dict[str, Delegate | None] = {}
         try:
             self._fill(requests)
         except BaseException:
             self.close()
             raise
+
+    def lineup(self, threads: int | None, stored: Callable[[], "Choice | None"]) -> Lineup:
+        """`threads` is what the user asked for."""
+        if not any(type(held) is _Auto for held in self.delegates):
+            return Lineup(self.delegates, threads or 1)
+        unproven = None
+        if (choice := stored()) and (picked := self._as_chosen(choice)):
+            threads = threads or choice.threads
+        else:
+            picked = self._on_real_hardware()
+            unproven = None if any(picked is held for held in self.delegates) else picked
+        asked = (picked if type(held) is _Auto else held for held in self.delegates)
+        delegates = list({id(each): each for each in asked if each is not None}.values())
+        last = [type(each) for each in delegates].index(Reference)
+        return Lineup(tuple(delegates[: last + 1]), threads or 1, unproven)
 
     def add(self, request: Request) -> None:
         """The newcomer is asked after those that were added before it, and before the CPU."""
@@ -51,6 +87,7 @@ class Chain:
         if self.strict:
             self._report(delegate.name, stage, error)
         self.keep_only([held for held in self.delegates if held is not delegate])
+        self._dismiss([name for name, made in self._on_call.items() if made is delegate])
         self._report(delegate.name, stage, error)
 
     def keep_only(self, kept: Sequence[Delegate]) -> None:
@@ -62,6 +99,7 @@ class Chain:
 
     def close(self) -> None:
         self.keep_only(())
+        self._dismiss([*self._on_call])
 
     def _fill(self, requests: Sequence[Request]) -> None:
         for request in requests:  # a mistyped name is an error wherever it stands
@@ -78,38 +116,54 @@ class Chain:
         self._insert(len(self.delegates), Reference())
 
     def _insert(self, position: int, delegate: Delegate) -> None:
-        with _users_lock:
-            _users[id(delegate)] += 1
-        self.delegates = (*self.delegates[:position], delegate, *self.delegates[position:])
+        self.delegates = (*self.delegates[:position], _hold(delegate), *self.delegates[position:])
 
     def _create(self, request: Request, optional: bool = False) -> Delegate | None:
         if request == "auto":
-            return self._on_real_hardware()
+            return _Auto()
         make = registry.factory(request) if isinstance(request, str) else request
         try:
             return create(make)
         except Exception as error:
             # Where llvmlite has no wheels, running on NumPy is normal.
             if not (optional and isinstance(error, ModuleNotFoundError)):
-                self._report(_name_of(request), "start", error)
+                self._report(name_of(request), "start", error)
+            return None
+
+    def _as_chosen(self, choice: "Choice") -> Delegate | None:
+        """None if it was measured on another device or driver."""
+        try:
+            made = self._named(choice.delegate)
+            is_same = choice.delegate in registry.BUILT_IN or device_of(made) == choice.device
+            return made if is_same else None
+        except Exception as error:
+            self._dismiss([choice.delegate])
+            self._report(choice.delegate, "start", error)
             return None
 
     def _on_real_hardware(self) -> Delegate | None:
         """Having none is normal, so nothing here is a failure."""
         for name in _ACCELERATORS:
             try:
-                made = create(registry.factory(name))
-                if not getattr(made, "is_software", False):
-                    self.automatic = made
+                if (made := self._named(name)) and not getattr(made, "is_software", False):
                     return made
-                made.close()
             except Exception as error:
+                self._dismiss([name])
                 _log(error, "the delegate %r is not available", name)
         return None
 
-    def least_share(self, delegate: Delegate) -> float:
-        """Of a subgraph's nodes. If the delegate accepts fewer, it gets none."""
-        return _LEAST_AUTOMATIC_SHARE if delegate is self.automatic else 0
+    def _named(self, name: str) -> Delegate | None:
+        if held := next((each for each in self.delegates if each.name == name), None):
+            return held
+        if name not in self._on_call and name not in self.failures:
+            self._on_call[name] = _hold(create(registry.factory(name)))
+        return self._on_call.get(name)
+
+    def _dismiss(self, names: Sequence[str]) -> None:
+        for name in names:
+            made, self._on_call[name] = self._on_call.get(name), None
+            if made is not None:
+                _release(made)
 
     def _report(self, name: str, stage: str, error: Exception) -> None:
         cause = f"failed to {stage}: {type(error).__name__}: {error}"
@@ -117,8 +171,17 @@ class Chain:
             raise DelegateError(f"the delegate {name!r} {cause}") from error
         self.failures[name] = cause
         _log(error, "the delegate %r failed", name)
-        message = f"the delegate {name!r} was dropped, because it {cause}"
-        warnings.warn(message, DelegateWarning, stacklevel=_callers_level())
+        warn(f"the delegate {name!r} was dropped, because it {cause}")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DelegateWarning, stacklevel=_callers_level())
+
+
+def device_of(delegate: object) -> str | None:
+    """Asking for it opens the device, and so may fail."""
+    device = getattr(delegate, "device", None)
+    return None if device is None else str(device)
 
 
 def create(make: Delegate | Callable[[], Delegate]) -> Delegate:
@@ -130,10 +193,16 @@ def create(make: Delegate | Callable[[], Delegate]) -> Delegate:
     return made
 
 
-def _name_of(request: Request) -> str:
+def name_of(request: Request) -> str:
     if isinstance(request, str):
         return request
     return str(getattr(request, "name", getattr(request, "__name__", type(request).__name__)))
+
+
+def _hold(delegate: Delegate) -> Delegate:
+    with _users_lock:
+        _users[id(delegate)] += 1
+    return delegate
 
 
 def _release(delegate: Delegate) -> None:

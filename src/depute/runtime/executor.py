@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from weakref import WeakValueDictionary
 
@@ -163,11 +163,14 @@ class Executor:
         own = {t: index for index, t in reversed(list(enumerate(graph.tensors)))}
         own.update(zip(graph.inputs, (tensor.index for tensor in self.stored.inputs), strict=True))
         given = {tensor: self._array(own[tensor], tensor) for tensor in ends}
+        shapes = [tensor.shape for tensor in graph.inputs]
+        stored = cache(lambda: self._context.choices.load(self._index, shapes))
         while True:
             if not self._chain.delegates:
                 raise RuntimeError("the interpreter is closed")
+            lineup = self._chain.lineup(self._context.threads, stored)
             try:
-                plan = Plan(self._context, graph, given)
+                plan = Plan(self._context, graph, given, lineup)
                 break
             except Failure as error:
                 failure = error
@@ -246,5 +249,5 @@ def _run_once(context: Context, index: int) -> None:
     """An initialiser runs when the tensors are allocated, so that its variables have shapes."""
     if not context.resources.entries.get(("once", index)):
         with closing(Chain(["reference"], strict=True)) as chain:
-            Executor(replace(context, chain=chain), index).invoke()
+            Executor(replace(context, chain=chain, watch=None), index).invoke()
         context.resources.entries["once", index] = True

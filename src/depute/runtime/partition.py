@@ -64,6 +64,9 @@ class Partitioner:
             for node in (group.nodes[0] for group in members if stage in reasons):
                 self.refusals[node][delegate.name] = f"{node.op}: {reasons[stage]}"
 
+    def separate(self) -> None:
+        self.groups = [Group((n,), group.delegate) for group in self.groups for n in group.nodes]
+
     def partitions(
         self, kept: Collection[Tensor], threads: int
     ) -> list[tuple[Delegate | None, Partition]]:

@@ -8,6 +8,7 @@ from depute.errors import InvokeError, PrepareError
 from depute.model import Node, Tensor
 from depute.ops.memory import OverLimit, check_room
 from depute.runtime import arena, host
+from depute.runtime.chain import LEAST_SHARE, Lineup
 from depute.runtime.context import Context
 from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.host import Step, Values
@@ -26,25 +27,29 @@ class Failure(Exception):
 
 
 class Plan:
-    def __init__(self, context: Context, graph: Resolved, given: Values) -> None:
+    def __init__(self, context: Context, graph: Resolved, given: Values, lineup: Lineup) -> None:
         """`given` has the arrays that the caller wants some of the tensors in."""
-        self.graph, self.delegates = graph, context.chain.delegates
+        self.graph, self.lineup = graph, lineup
+        # The plan is out of date once the chain has another tuple.
+        self.delegates = context.chain.delegates
         self._context, self._callees = context, dict[Node, list[Plan]]()
         self._partitioner = self._offered()
         self.values = self._lasting(given)
         # The tensors whose arrays still hold their values after a run.
         self.lasting = frozenset(self.values)
+        if context.watch:
+            self._partitioner.separate()
         # One for each step.
-        self.partitions = partitions = self._partitioner.partitions(self.lasting, context.threads)
+        self.partitions = partitions = self._partitioner.partitions(self.lasting, lineup.threads)
         self.values |= _between([partition for _, partition in partitions], self.values)
         self.steps: list[Step] = []
         self._node_owners: dict[Node, str] = {}
         for delegate, partition in partitions:
-            if delegate is None:
-                self.steps.append(self._hosted(*partition.nodes))
-                continue
-            self.steps.append(self._prepared(delegate, partition))
-            self._node_owners.update(dict.fromkeys(partition.nodes, delegate.name))
+            first = partition.nodes[0]
+            step = self._hosted(first) if delegate is None else self._prepared(delegate, partition)
+            self.steps.append(context.watch(first, step) if context.watch else step)
+            if delegate is not None:
+                self._node_owners.update(dict.fromkeys(partition.nodes, delegate.name))
 
     def run(self) -> None:
         """As a callee. Its state changes at once, in a way that can be taken back."""
@@ -74,39 +79,41 @@ class Plan:
 
     def delegation(self) -> Delegation:
         nodes, folded = list[NodeReport](), list[NodeReport]()
-        for plan in self._walk(set()):
+        for plan in self.walk(set()):
             nodes += plan._reports()
             folded += (
                 NodeReport(n.subgraph, n.index, n.op, "reference", {}) for n in plan.graph.folded
             )
         return Delegation(tuple(nodes), tuple(folded))
 
-    def _walk(self, seen: set[int]) -> Iterator["Plan"]:
+    def walk(self, seen: set[int]) -> Iterator["Plan"]:
         """A subgraph that is called from several places counts once."""
         if self.graph.index not in seen:
             seen.add(self.graph.index)
             yield self
             for callee in (plan for plans in self._callees.values() for plan in plans):
-                yield from callee._walk(seen)
+                yield from callee.walk(seen)
+
+    def refusals(self, node: Node) -> dict[str, str]:
+        refusals = self._partitioner.refusals[node]
+        if (reason := self.graph.hosted.get(node)) and node not in self._node_owners:
+            others = [delegate.name for delegate in self.lineup.delegates[:-1]]
+            refusals = dict.fromkeys(others, f"{node.op}: {reason}") | refusals
+        return self._context.chain.failures | refusals
 
     def _reports(self) -> Iterator[NodeReport]:
-        others = [delegate.name for delegate in self.delegates[:-1]]
         for node in self.graph.nodes:
-            refusals = self._partitioner.refusals[node]
-            if (reason := self.graph.hosted.get(node)) and node not in self._node_owners:
-                refusals = dict.fromkeys(others, f"{node.op}: {reason}") | refusals
             owner = self._node_owners.get(node, "reference")
             for n in self.graph.originals.get(node, [node]):
-                yield NodeReport(
-                    n.subgraph, n.index, n.op, owner, self._context.chain.failures | refusals
-                )
+                yield NodeReport(n.subgraph, n.index, n.op, owner, self.refusals(node))
 
     def _offered(self) -> Partitioner:
         partitioner = Partitioner(self.graph.nodes, self.graph.hosted)
-        for delegate in self.delegates:
+        for delegate in self.lineup.delegates:
             try:
                 also = () if delegate.name in BUILT_IN else self.graph.replaceable
-                partitioner.offer(delegate, also, self._context.chain.least_share(delegate))
+                least = LEAST_SHARE if delegate is self.lineup.unproven else 0
+                partitioner.offer(delegate, also, least)
             except Exception as error:
                 raise Failure(delegate, "choose its nodes", error) from None
         if orphans := partitioner.unclaimed():
@@ -152,11 +159,12 @@ class Plan:
         if graphs is None:
             return host.operator(context, node, self.values)
         if node.op != "WHILE":
-            self._callees[node] = [Plan(context, graph, {}) for graph in graphs]
+            self._callees[node] = [Plan(context, graph, {}, self.lineup) for graph in graphs]
             return host.branch(context, node, self.values, self._callees[node])
-        body = Plan(context, graphs[1], {})
+        body = Plan(context, graphs[1], {}, self.lineup)
         shared = zip(graphs[0].inputs, graphs[1].inputs, strict=True)
-        test = Plan(context, graphs[0], {own: body.values[other] for own, other in shared})
+        given = {own: body.values[other] for own, other in shared}
+        test = Plan(context, graphs[0], given, self.lineup)
         self._callees[node] = [test, body]
         return host.loop(context, node, self.values, test, body)
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import depute
-from depute.delegates.simd.launch import cpu
+from depute.runtime import machine
 from tests.support import instruction_sets
 from tests.support.delegates import random_graph
 from tests.support.environments import python
@@ -82,7 +82,7 @@ def test_interpreters_share_their_workers():
 
 
 def test_no_more_threads_than_cores(monkeypatch, stages):
-    monkeypatch.setattr(cpu, "usable_cores", lambda: 1)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 1)
     on_simd(heavy(), num_threads=10_000)
     assert {len(stage.tasks) for stage in stages} == {1}
 
@@ -122,10 +122,10 @@ def test_a_fault_on_any_thread_is_reported():
 def test_a_forked_child_has_workers_of_its_own():
     done = python("""if True:
         import os, signal, threading, warnings
-        from depute.delegates.simd.launch import cpu
+        from depute.runtime import machine
         from tests.delegates.simd.test_threads import heavy
         warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12's, about forking
-        cpu.usable_cores, g = lambda: 2, heavy()
+        machine.usable_cores, g = lambda: 2, heavy()
         it, busy = g.open(num_threads=2), g.open(num_threads=2)
         (wanted,) = g.run(it)
         threading.Thread(target=lambda: [g.run(busy) for _ in range(9999)], daemon=True).start()

@@ -17,6 +17,7 @@ class Simd(Delegate):
     """
 
     name = "simd"
+    runs_on_cpu = True
 
     def __init__(self, flush_to_zero: bool = False) -> None:
         try:

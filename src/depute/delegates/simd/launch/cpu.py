@@ -1,7 +1,6 @@
 """What this CPU can do. Features have LLVM's names, but asking LLVM would mean loading it."""
 
 import ctypes
-import os
 import platform
 import struct
 import sys
@@ -32,10 +31,6 @@ def host() -> Cpu:
     name, features, size = _x86() if architecture == X86 else _arm()
     present = tuple(feature for feature, is_there in features.items() if is_there)
     return Cpu(architecture, name, present, min(max(size, _LEAST_CACHE), _MOST_CACHE))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 # Both take the address of [eax, ebx, ecx, edx] in rcx, which is the first argument on Windows and

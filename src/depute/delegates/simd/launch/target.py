@@ -12,6 +12,7 @@ from depute.delegates.simd.launch import cpu, digest
 from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.launch.program import Constants, Program
 from depute.model import Node, Tensor
+from depute.runtime import machine
 from depute.runtime.cache import cached
 from depute.runtime.delegate import Partition
 
@@ -32,7 +33,7 @@ class Target:
             fits = (array.shape, array.dtype) == (tensor.shape, tensor.dtype)
             if not (fits and array.flags.c_contiguous):
                 raise ValueError(f"the array for tensor {tensor.index} has not its shape and type")
-        threads = min(partition.num_threads, cpu.usable_cores())  # more would only take turns
+        threads = min(partition.num_threads, machine.usable_cores())  # more would only take turns
         graph = digest.of_graph(partition.nodes, partition.inputs, partition.outputs)
         subject = "program", *self._identity(), threads, graph
         image = cached(subject, lambda: tuple(_compiler().compile(partition, self._isa, threads)))

@@ -1,0 +1,139 @@
+"""How far a delegate's values are from those of `reference`, and how far they may be.
+
+Right kernels round differently, and some models magnify that. So before a difference counts,
+`reference` is shaken by as much as right kernels differ, to see how far its own values move.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from depute.choose.results import Difference
+from depute.model import Node, Tensor
+from depute.ops.quantized import is_quantized, limits_of, scale_of, zero_of
+from depute.runtime.delegate import Partition
+from depute.runtime.reference import Reference
+
+# By precision: the relative error that is allowed in any case, and the rounding of one value.
+_TOLERANCE = {"float32": 1e-3, "float16": 2e-2}
+_ROUNDING = {"float32": 1e-5, "float16": 1e-3}
+_SHAKES, _MARGIN = 4, 3
+
+# Smaller floats than this are held to its error, since nothing depends on their digits.
+_SMALL = 1e-4
+_SHARE_OFF_BY_A_STEP = 0.1
+
+# A tensor's value in each of several runs.
+Values = Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Standard:
+    tolerance: float
+    rounding: float
+    # Those to shake with.
+    seeds: range
+
+    @classmethod
+    def of(cls, precision: str, tolerance: float | None) -> "Standard":
+        """A tolerance from the user is final."""
+        known = precision if precision in _TOLERANCE else "float32"
+        if tolerance is None:
+            return cls(_TOLERANCE[known], _ROUNDING[known], range(_SHAKES))
+        return cls(tolerance, _ROUNDING[known], range(0))
+
+
+def difference(tensor: Tensor, got: Values, wanted: Values, allowed: float = 0) -> Difference:
+    """The error is the relative L2 distance, or a tenth of the largest gap over the largest value.
+
+    One quantization step is forgiven. For indices, flags and text it is the share that differ.
+    """
+    if [np.shape(x) for x in got] != [np.shape(x) for x in wanted]:
+        return Difference(tensor.name, math.inf, allowed, math.inf, None)
+    a, b = (np.concatenate([np.ravel(x) for x in values]) for values in (got, wanted))
+    if b.dtype.hasobject or not b.size:
+        wrong = np.count_nonzero(a != b)
+        return Difference(tensor.name, wrong / max(b.size, 1), allowed, float(wrong > 0), None)
+    with np.errstate(all="ignore"):
+        a, b = (x.astype(np.result_type(x, np.float64)) - zero_of(tensor) for x in (a, b))
+        gaps = np.abs(np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, a - b))
+        gaps[np.isnan(gaps)] = math.inf
+        largest, has_steps = float(gaps.max()), is_quantized(tensor)
+        if has_steps or tensor.dtype.kind in "fc":
+            sizes, least = np.abs(np.where(np.isfinite(b), b, 0)), 1 if has_steps else _SMALL
+            gaps = np.maximum(gaps - has_steps, 0)
+            spread = _rms(gaps) / max(_rms(sizes), least)
+            error = max(spread, float(gaps.max() / max(sizes.max(), least)) / 10)
+        else:
+            error = float(np.mean(gaps > 0))
+    steps = int(largest) if has_steps else None
+    return Difference(tensor.name, error, allowed, largest * scale_of(tensor), steps)
+
+
+def _rms(values: np.ndarray) -> float:
+    return math.sqrt(np.mean(np.square(values)))
+
+
+def judged(
+    tensors: Sequence[Tensor],
+    got: Sequence[Values],
+    wanted: Sequence[Values],
+    tolerance: float,
+    shakes: Iterable[Sequence[Values]],
+) -> list[Difference]:
+    """It draws on `shakes` only for as long as some difference is over what is allowed."""
+    found = [difference(*each, tolerance) for each in zip(tensors, got, wanted, strict=True)]
+    remaining = iter(shakes)
+    while not all(each.is_allowed for each in found) and (shaken := next(remaining, None)):
+        for i, each in enumerate(zip(tensors, shaken, wanted, strict=True)):
+            moved = difference(*each)
+            # A shape that comes and goes with the rounding cannot be held against anyone.
+            if math.isfinite(moved.error) or [*map(np.shape, each[1])] != [*map(np.shape, each[2])]:
+                found[i] = replace(found[i], allowed=max(found[i].allowed, _MARGIN * moved.error))
+    return found
+
+
+class Shaken(Reference):
+    """`reference`, with as much noise as the rounding of other right kernels makes."""
+
+    name = "shaken"
+
+    def __init__(
+        self, seed: int, rounding: float = _ROUNDING["float32"], moves_steps: bool = True
+    ) -> None:
+        self._rng, self._rounding = np.random.default_rng(seed), rounding
+        self._moves_steps = moves_steps
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> Callable[[], None]:
+        (node,), copies = partition.nodes, [array.copy() for array in inputs]
+        exact = super().prepare(partition, copies, outputs)
+
+        def run() -> None:
+            with np.errstate(all="ignore"):
+                for copy, array in zip(copies, inputs, strict=True):
+                    copy[...] = self._rounded(node, array) if array.dtype.kind in "fc" else array
+            exact()
+            for tensor, array in zip(partition.outputs, outputs, strict=True):
+                if self._moves_steps and is_quantized(tensor):
+                    array[...] = self._stepped(tensor, array)
+
+        return run
+
+    def _rounded(self, node: Node, values: np.ndarray) -> np.ndarray:
+        noise = self._rng.random(values.shape, np.float32) * 2 - 1
+        if any(is_quantized(t) and t.data is not None for t in node.inputs):
+            # A dynamic-range layer rounds its input to 8 bits, and each runtime in its own way.
+            reach = np.abs(values[np.isfinite(values)]).max(initial=0)
+            return values + noise * (values != 0) * reach / 254
+        return values * (1 + noise * self._rounding)
+
+    def _stepped(self, tensor: Tensor, values: np.ndarray) -> np.ndarray:
+        """What an activation has clamped is exact."""
+        low, high = limits_of(values.dtype)
+        free = (values > low) & (values < high) & (values != zero_of(tensor))
+        draws, half = self._rng.random(values.shape, np.float32), _SHARE_OFF_BY_A_STEP / 2
+        return values + (free & (draws < half)) - (free & (draws > 1 - half))

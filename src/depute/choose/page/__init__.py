@@ -1,0 +1,123 @@
+"""A result as one HTML file, which needs no network and can be read without scripts."""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from xml.etree.ElementTree import Element, tostring
+
+from depute.choose import tables, wording
+from depute.choose.page import charts
+from depute.choose.page.graph import graph
+from depute.choose.page.markup import Palette, table, tag
+from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
+
+Result = CheckResult | BenchResult | TuneResult
+
+_COMMANDS = {CheckResult: "check", BenchResult: "bench", TuneResult: "tune"}
+
+
+def to_html(result: Result) -> str:
+    about, command = result.subject, f"depute {_COMMANDS[type(result)]}"
+    names = [name for r in result.reports for name in (r.name, *(n.runs_on for n in r.nodes))]
+    palette = Palette(names)
+    body = tag(
+        "main",
+        tag("p", command, kind="command"),
+        tag("h1", about.model),
+        tag("p", wording.subject(about), kind="faint"),
+        *_verdict(result),
+        *_timing(result, palette),
+        tag("h2", "Where each operator runs"),
+        *(_delegate(result, i, palette) for i in range(len(result.reports))),
+        tag("footer", f"depute {about.depute_version}", kind="faint"),
+    )
+    style, script = _asset("style", "style.css"), _asset("script", "script.js", type="module")
+    digest = base64.b64encode(hashlib.sha256((script.text or "").encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{about.model}: {command}"),
+        style,
+    )
+    page = tag("html", head, tag("body", body, script), lang="en")
+    return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
+
+
+def _asset(name: str, file: str, **attributes: str) -> Element:
+    element = tag(name, **attributes)
+    element.text = files(__name__).joinpath(file).read_text("utf-8")
+    return element
+
+
+def _verdict(result: Result) -> Iterator[Element]:
+    if isinstance(result, CheckResult):
+        lines, good = result.failures or ["The check passed."], result.passed
+    elif result.interrupted:
+        lines, good = ["Interrupted. This is what was measured until then."], False
+    elif isinstance(result, TuneResult):
+        lines, good = [wording.verdict(result)], result.chosen is not None
+    else:
+        return
+    yield from (tag("p", line, kind=f"verdict {'good' if good else 'bad'}") for line in lines)
+
+
+def _timing(result: Result, palette: Palette) -> Iterator[Element | None]:
+    if isinstance(result, CheckResult):
+        return
+    is_tuned = isinstance(result, TuneResult)
+    measured = result.candidates if isinstance(result, TuneResult) else result.measurements
+    budget = result.budget_ms if isinstance(result, TuneResult) else None
+    if chart := _present(charts.side_by_side(measured, budget, palette)):
+        yield from (tag("h2", "Latency"), *chart, table(tables.latencies(measured)))
+    if reasons := _present(table(tables.reasons(measured))):
+        yield from (tag("h2", "Why not the others" if is_tuned else "Ruled out"), *reasons)
+    if chart := _present(charts.over_time(measured, budget, palette)):
+        yield from (tag("h2", "Latency over time"), *chart, table(tables.heat(measured)))
+    yield from _profiles(measured)
+
+
+def _present(element: Element | None) -> list[Element]:
+    return [] if element is None else [element]
+
+
+def _profiles(measurements: Sequence[Measurement]) -> Iterator[Element]:
+    profiled = [(each, each.profile) for each in measurements if each.profile]
+    if profiled:
+        yield tag("h2", "Time for each node")
+    for each, nodes in profiled:
+        both = table(tables.slowest_operators(nodes)), table(tables.slowest_nodes(nodes))
+        yield tag("details", tag("summary", wording.profile(each)), tag("div", *both, kind="pair"))
+
+
+def _delegate(result: Result, position: int, palette: Palette) -> Element:
+    report = result.reports[position]
+    gist = wording.taken(report) if report.nodes else report.problem
+    summary = tag("summary", tag("b", palette.key(report.name, report.name)), gist)
+    if report.nodes and report.problem:
+        summary.append(tag("b", f" {report.status}", kind="problem"))
+    details = tag("details", summary, *_findings(report))
+    if report.nodes:
+        details.append(graph(report, palette, f"n{position}"))
+        details.extend(_present(table(tables.refusals(report))))
+    if len(report.partitions) > 1:
+        details.extend(_present(table(tables.partitions(report))))
+    chosen = result.chosen if isinstance(result, TuneResult) else None
+    is_wanted = report.name == chosen.delegate if chosen else position == 0
+    if report.nodes and (is_wanted or isinstance(result, CheckResult)):
+        details.set("open", "")
+    return details
+
+
+def _findings(report: Report) -> Iterator[Element]:
+    lines = [
+        (report.device, "faint"),
+        (report.problem if report.nodes else None, "problem"),
+        *((f"Warning: {warning}", "warning") for warning in report.warnings),
+        (wording.worst_split(report), "plain"),
+        (wording.accuracy(report), "plain"),
+    ]
+    yield from (tag("p", text, kind=kind) for text, kind in lines if text)

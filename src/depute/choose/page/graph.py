@@ -1,0 +1,122 @@
+"""The model's graph, coloured by where each node runs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate, groupby
+from xml.etree.ElementTree import Element
+
+from depute.choose import wording
+from depute.choose.page.layout import COLUMNS, Cell, cells
+from depute.choose.page.markup import Palette, svg, tag, tooltip
+from depute.choose.results import Fault, PlacedNode, Report
+
+_WIDTH, _HEIGHT, _STEP, _LANE, _BETWEEN_BANDS, _MARGIN = 46, 20, 58, 25, 14, 16
+_LETTERS = 7
+_SHORT = {
+    "CONV_2D": "conv",
+    "DEPTHWISE_CONV_2D": "dwconv",
+    "TRANSPOSE_CONV": "tconv",
+    "FULLY_CONNECTED": "dense",
+    "BATCH_MATMUL": "matmul",
+    "AVERAGE_POOL_2D": "avgpool",
+    "MAX_POOL_2D": "maxpool",
+    "CONCATENATION": "concat",
+    "DYNAMIC_UPDATE_SLICE": "update",
+    "LOGISTIC": "sigmoid",
+    "HARD_SWISH": "hswish",
+    "TRANSPOSE": "transp",
+    "QUANTIZE": "quant",
+    "STRIDED_SLICE": "slice",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "lstm",
+    "TFLite_Detection_PostProcess": "detect",
+}
+
+
+def graph(report: Report, palette: Palette, anchor: str) -> Element:
+    homes = Counter(node.runs_on for node in report.nodes)
+    keys = (palette.key(name, f"{name}: {count:,}") for name, count in homes.most_common())
+    drawing = _drawing(report, palette, anchor)
+    return tag(
+        "div",
+        tag("p", *keys, kind="keys"),
+        _overview(report, palette, anchor),
+        tag("div", drawing, kind="drawing"),
+        kind="graph",
+    )
+
+
+def _overview(report: Report, palette: Palette, anchor: str) -> Element:
+    """All the nodes in one line. A stretch leads to its first node."""
+    stretches, start = [], 0
+    for home, members in groupby(report.nodes, key=lambda node: node.runs_on):
+        first, *others = members
+        text = f"{wording.count(1 + len(others), 'node')} on {home}, from {_label(first)}"
+        style, link = f"flex-grow:{1 + len(others)}", f"#{anchor}-{start}"
+        stretches.append(tag("a", kind=palette(home), style=style, href=link, title=text))
+        start += 1 + len(others)
+    return tag("div", *stretches, kind="overview")
+
+
+def _drawing(report: Report, palette: Palette, anchor: str) -> Element:
+    places, lanes = cells(report.nodes), Counter[int]()
+    for cell in places:
+        lanes[cell.band] = max(lanes[cell.band], cell.lane + 1)
+    heights = (lanes[band] * _LANE + _BETWEEN_BANDS for band in range(max(lanes) + 1))
+    tops = [*accumulate(heights, initial=_MARGIN)]
+    corners = [(_MARGIN + c.column * _STEP, tops[c.band] + c.lane * _LANE) for c in places]
+    wires = (
+        wire
+        for target, node in enumerate(report.nodes)
+        for source in node.reads
+        for wire in _wire(places[source], places[target], corners[source], corners[target])
+    )
+    faults = {(f.subgraph, f.index): f for f in report.accuracy.faults} if report.accuracy else {}
+    boxes = [
+        _box(node, corner, palette, f"{anchor}-{i}", faults.get((node.subgraph, node.index)))
+        for i, (node, corner) in enumerate(zip(report.nodes, corners, strict=True))
+    ]
+    lines = tag("path", d="".join(dict.fromkeys(wires)), kind="wires")
+    width = 2 * _MARGIN + (COLUMNS - 1) * _STEP + _WIDTH
+    return svg(width, tops[-1] - _BETWEEN_BANDS, f"The graph on {report.name}", lines, *boxes)
+
+
+def _wire(a: Cell, b: Cell, start: tuple[int, int], end: tuple[int, int]) -> Iterator[str]:
+    """One that leads to another band is only hinted at. Hovering shows both of its ends."""
+    x, y, gap = start[0] + _WIDTH, start[1] + _HEIGHT // 2, _STEP - _WIDTH
+    to_x, to_y = end[0], end[1] + _HEIGHT // 2
+    if a.band != b.band:
+        yield from (f"M{x} {y}h{gap}", f"M{to_x} {to_y}h-{gap}")
+    elif b.column == a.column + 1:
+        yield f"M{x} {y}C{to_x} {y} {x} {to_y} {to_x} {to_y}"
+    else:  # between the lanes, and so behind no node
+        above, half = start[1] - (_LANE - _HEIGHT) / 2, gap // 2
+        yield f"M{x} {y}h{half - 2}V{above}H{to_x - half + 2}V{to_y}H{to_x}"
+
+
+def _box(
+    node: PlacedNode, corner: tuple[int, int], palette: Palette, id: str, fault: Fault | None
+) -> Element:
+    part = "" if node.partition is None else f", in partition {node.partition}"
+    about = tooltip(
+        f"{_label(node)} runs on {node.runs_on}{part}",
+        node.reason and f"Refused: {node.reason}",
+        f"At fault: {wording.difference(fault.difference)}" if fault else None,
+        f"{node.output} {list(node.shape)}",
+        f"{node.multiply_adds:,} multiply-adds",
+    )
+    short = _SHORT.get(node.op) or node.op.lower().replace("_", "")[:_LETTERS]
+    kinds = "node", palette(node.runs_on), "refused" * (not node.delegated), "fault" * bool(fault)
+    return tag(
+        "g",
+        about,
+        tag("rect", width=_WIDTH, height=_HEIGHT, rx=4),
+        tag("text", short, x=_WIDTH // 2, y=14),
+        transform="translate({} {})".format(*corner),
+        kind=" ".join(filter(None, kinds)),
+        id=id,
+        data_reads=" ".join(map(str, node.reads)),
+    )
+
+
+def _label(node: PlacedNode) -> str:
+    return wording.node(node.subgraph, node.index, node.op)

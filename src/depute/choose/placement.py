@@ -1,0 +1,139 @@
+"""From who took which nodes to shares, partitions and refusals."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from depute.choose.fixes import fix_for
+from depute.choose.results import PartitionSummary, PlacedNode, Refusal, Report
+from depute.model import Node, Tensor
+from depute.runtime.delegate import Delegate
+from depute.runtime.partition import Partitioner
+from depute.summary import cost
+
+# Each takes two passes over the graph.
+_MOST_REFUSALS_TRIED = 64
+
+
+@dataclass(frozen=True)
+class Placement:
+    """In one subgraph."""
+
+    nodes: Sequence[Node]
+    partitions: Sequence[Sequence[Node]]
+    # For each node that is in no partition: why, and where it runs instead.
+    refusals: Mapping[Node, str]
+    fallbacks: Mapping[Node, str]
+    # Those that were refused for what they are, and not for a limit on partitions.
+    unsupported: Collection[Node]
+    # The file's nodes that a rewritten one stands for.
+    originals: Mapping[Node, Sequence[Node]] = field(default_factory=dict)
+
+
+def placed(report: Report, graphs: Sequence[Placement]) -> Report:
+    groups = [group for graph in graphs for group in graph.partitions]
+    homes = {node: number for number, group in enumerate(groups) for node in group}
+    nodes = _nodes(report.name, graphs, homes)
+    total = sum(node.multiply_adds for node in nodes)
+
+    def compute_share(some: Sequence[PlacedNode]) -> float:
+        if total:
+            return sum(node.multiply_adds for node in some) / total
+        return len(some) / len(nodes) if nodes else 1
+
+    members = defaultdict[int | None, list[PlacedNode]](list)
+    refused = defaultdict[str | None, list[PlacedNode]](list)
+    for node in nodes:
+        (members[node.partition] if node.delegated else refused[node.reason]).append(node)
+    inward, outward, crossing = _traffic(graphs, homes)
+    refusals = [
+        Refusal(reason or "", dict(Counter(n.op for n in some)), compute_share(some), None, 0, 0)
+        for reason, some in sorted(refused.items(), key=lambda item: -len(item[1]))
+    ]
+    refusals = [_weighed(r, graphs, rank < _MOST_REFUSALS_TRIED) for rank, r in enumerate(refusals)]
+    cutting = [refusal for refusal in refusals if refusal.cuts]
+    taken = [node for node in nodes if node.delegated]
+    return replace(
+        report,
+        share=len(taken) / len(nodes) if nodes else 1,
+        compute_share=compute_share(taken),
+        partitions=[
+            PartitionSummary(len(members[i]), compute_share(members[i]), inward[i], outward[i])
+            for i in range(len(groups))
+        ],
+        crossing_bytes=crossing,
+        refusals=refusals,
+        worst_split=min(cutting, key=lambda r: (r.partitions_without, -r.cuts), default=None),
+        nodes=nodes,
+    )
+
+
+def _nodes(name: str, graphs: Sequence[Placement], homes: Mapping[Node, int]) -> list[PlacedNode]:
+    found, writers = list[PlacedNode](), dict[Tensor, int]()
+    for graph in graphs:
+        for node in graph.nodes:
+            for own in graph.originals.get(node, [node]):
+                output = next(iter(own.outputs), None)
+                found.append(
+                    PlacedNode(
+                        own.subgraph,
+                        own.index,
+                        own.op,
+                        delegated=node in homes,
+                        reason=None if node in homes else graph.refusals[node],
+                        runs_on=name if node in homes else graph.fallbacks[node],
+                        partition=homes.get(node),
+                        multiply_adds=cost(own),
+                        output=output.name if output else "",
+                        shape=output.shape if output else (),
+                        reads=sorted({writers[t] for t in own.inputs if t in writers}),
+                    )
+                )
+                writers.update(dict.fromkeys((*own.outputs, *node.outputs), len(found) - 1))
+    return found
+
+
+def _traffic(
+    graphs: Sequence[Placement], homes: Mapping[Node, int]
+) -> tuple[Counter[int | None], Counter[int | None], int]:
+    """The bytes into and out of each partition, and those of all tensors that cross an edge."""
+    nodes = [node for graph in graphs for node in graph.nodes]
+    sources = {tensor: homes.get(node) for node in nodes for tensor in node.outputs}
+    reads = {(t, homes.get(node)) for node in nodes for t in node.inputs if t in sources}
+    crossings = [(tensor, home) for tensor, home in reads if sources[tensor] != home]
+    inward, outward = Counter[int | None](), Counter[int | None]()
+    for tensor, home in crossings:
+        inward[home] += tensor.nbytes
+    for tensor in {tensor for tensor, _ in crossings}:
+        outward[sources[tensor]] += tensor.nbytes
+    return inward, outward, outward.total()
+
+
+def _weighed(refusal: Refusal, graphs: Sequence[Placement], tries: bool) -> Refusal:
+    cuts = without = 0
+    fix = None
+    for graph in graphs:
+        own = [node for node, reason in graph.refusals.items() if reason == refusal.reason]
+        fix = fix or (fix_for(own[0], refusal.reason) if own else None)
+        if tries and (cutting := {*own}.intersection(graph.unsupported)):
+            cuts += max(_partitions(graph.nodes, cutting) - 1, 0)
+            without += _partitions(graph.nodes, {*graph.unsupported} - cutting)
+        else:
+            without += len(graph.partitions)
+    return replace(refusal, fix=fix, cuts=cuts, partitions_without=without)
+
+
+class _AllBut(Delegate):
+    name = "all but some"
+
+    def __init__(self, refused: Collection[Node]) -> None:
+        self._refused = refused
+
+    def refusal(self, node: Node) -> str | None:
+        return "refused" if node in self._refused else None
+
+
+def _partitions(nodes: Sequence[Node], refused: Collection[Node]) -> int:
+    partitioner = Partitioner(nodes, ())
+    partitioner.offer(_AllBut(refused))
+    return sum(group.delegate is not None for group in partitioner.groups)

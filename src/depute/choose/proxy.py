@@ -1,0 +1,49 @@
+"""Delegates that stand in for the one on trial."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from depute.model import Node
+from depute.runtime.delegate import Delegate, Partition
+
+
+class Proxy(Delegate):
+    """Takes the nodes that `inner` takes, and leaves it open at the end."""
+
+    def __init__(self, inner: Delegate) -> None:
+        self.inner, self.name = inner, inner.name
+        self.max_partitions, self.min_nodes = inner.max_partitions, inner.min_nodes
+        # Those that it was willing to take, whether or not its limits then let it.
+        self.accepted: set[Node] = set()
+
+    def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
+        reasons = [*self.inner.refusals(nodes)]
+        self.accepted.update(n for n, why in zip(nodes, reasons, strict=True) if why is None)
+        return reasons
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> Callable[[], None]:
+        return self.inner.prepare(partition, inputs, outputs)
+
+
+class Dry(Proxy):
+    """Shows what would be taken, even by a delegate that cannot run it here."""
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> Callable[[], None]:
+        return lambda: None
+
+
+class Limited(Proxy):
+    """Takes only the nodes at these places, as (subgraph, index)."""
+
+    def __init__(self, inner: Delegate, places: Collection[tuple[int, int]]) -> None:
+        super().__init__(inner)
+        self._places = set(places)
+
+    def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
+        pairs = zip(nodes, super().refusals(nodes), strict=True)
+        return [why if (n.subgraph, n.index) in self._places else "held back" for n, why in pairs]

@@ -1,0 +1,220 @@
+"""What `check`, `bench` and `tune` return. The fields are also those of their JSON."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from depute.model import Shape
+
+Status = Literal["ok", "unavailable", "failed", "crashed", "hung", "inaccurate"]
+Verdict = Literal["steady", "noise", "throttling", "too short"]
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: str
+    signature: str | None
+    input_shapes: dict[str, Shape]
+    # What the model was run on, in words.
+    inputs: str
+    machine: str
+    depute_version: str
+
+
+@dataclass(frozen=True)
+class PlacedNode:
+    subgraph: int
+    index: int
+    op: str
+    delegated: bool
+    reason: str | None
+    runs_on: str
+    # Its place in the report's `partitions`.
+    partition: int | None
+    multiply_adds: int
+    # The name and shape of its first output.
+    output: str
+    shape: Shape
+    # The places, in the report's `nodes`, of those that it reads from.
+    reads: list[int]
+
+
+@dataclass(frozen=True)
+class PartitionSummary:
+    nodes: int
+    compute_share: float
+    # What passes from and to nodes that run elsewhere.
+    bytes_in: int
+    bytes_out: int
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    # How many nodes of each operator it applies to.
+    ops: dict[str, int]
+    compute_share: float
+    fix: str | None
+    # How often it would cut the graph if it were the only refusal.
+    cuts: int
+    # How many partitions there would be if it alone were lifted.
+    partitions_without: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Between a delegate's values for a tensor and those of `reference`."""
+
+    tensor: str
+    error: float
+    allowed: float
+    # For any one element, as a real value, and in steps if the tensor is quantized.
+    largest: float
+    steps: int | None
+
+    @property
+    def is_allowed(self) -> bool:
+        return self.error <= self.allowed
+
+
+@dataclass(frozen=True)
+class Fault:
+    subgraph: int
+    index: int
+    op: str
+    # If so, `difference` is in its own output. If not, the node is right by itself, and is the one
+    # with which the model's outputs begin to drift.
+    alone: bool
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    outputs: list[Difference]
+    # How many nodes were run by themselves, on their reference inputs.
+    nodes_judged: int
+    # In the order that they run in.
+    faults: list[Fault]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one delegate does with the model."""
+
+    name: str
+    status: Status = "ok"
+    # The status in words, unless it is "ok".
+    problem: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    device: str | None = None
+    precision: str = "float32"
+    runs_on_cpu: bool = False
+    share: float = 0
+    compute_share: float = 0
+    partitions: list[PartitionSummary] = field(default_factory=list)
+    crossing_bytes: int = 0
+    refusals: list[Refusal] = field(default_factory=list)
+    worst_split: Refusal | None = None
+    accuracy: Accuracy | None = None
+    nodes: list[PlacedNode] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With its 95% interval. A bound is None if there were too few runs to give it."""
+
+    ms: float
+    low_ms: float | None
+    high_ms: float | None
+
+
+@dataclass(frozen=True)
+class Latency:
+    runs: int
+    median: Estimate
+    p90: Estimate
+    p99: Estimate
+
+
+@dataclass(frozen=True)
+class Moment:
+    seconds: float
+    median_ms: float
+    p90_ms: float
+    celsius: float | None
+    megahertz: float | None
+
+
+@dataclass(frozen=True)
+class Sustained:
+    seconds: float
+    cold: Latency
+    hot: Latency
+    # The hot median over the cold one.
+    slowdown: float
+    verdict: Verdict
+    explanation: str
+    timeline: list[Moment]
+
+
+@dataclass(frozen=True)
+class NodeTime:
+    subgraph: int
+    index: int
+    op: str
+    runs_on: str
+    ms: float
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One delegate on one number of threads."""
+
+    delegate: str
+    threads: int
+    status: Status = "ok"
+    # Why it was ruled out, or lost.
+    rejected: str | None = None
+    device: str | None = None
+    precision: str = "float32"
+    runs_on_cpu: bool = False
+    share: float = 0
+    # The first start compiles whatever the caches lack. `start_up_ms` is the one after it.
+    first_start_up_ms: float | None = None
+    start_up_ms: float | None = None
+    first_run_ms: float | None = None
+    latency: Latency | None = None
+    peak_memory_bytes: int | None = None
+    timeline: list[Moment] = field(default_factory=list)
+    sustained: Sustained | None = None
+    profile: list[NodeTime] | None = None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    subject: Subject
+    passed: bool
+    # Why it did not pass.
+    failures: list[str]
+    reports: list[Report]
+
+
+@dataclass(frozen=True)
+class BenchResult:
+    subject: Subject
+    interrupted: bool
+    measurements: list[Measurement]
+    reports: list[Report]
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    subject: Subject
+    interrupted: bool
+    budget_ms: float | None
+    chosen: Measurement | None
+    # The nearest to the budget, if none meets it.
+    closest: Measurement | None
+    # The file that "auto" finds the choice in.
+    stored: str | None
+    candidates: list[Measurement]
+    reports: list[Report]

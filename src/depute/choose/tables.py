@@ -1,0 +1,104 @@
+"""The tables that both the terminal and the page show. A header with ">" is aligned right."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from depute.choose import wording
+from depute.choose.results import Measurement, NodeTime, Report
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def refusals(report: Report) -> Table:
+    rows = []
+    for each in report.refusals:
+        unnamed = [op for op in each.ops if op not in each.reason]
+        reason = f"{', '.join(unnamed)}: {each.reason}" if unnamed else each.reason
+        homes = dict.fromkeys(node.runs_on for node in report.nodes if node.reason == each.reason)
+        nodes, share = f"{sum(each.ops.values()):,}", wording.share(each.compute_share)
+        rows.append((nodes, share, f"{each.cuts or ''}", ", ".join(homes), reason, each.fix or ""))
+    return Table([">nodes", ">compute", ">cuts", "stays on", "refusal", "fix"], rows)
+
+
+def partitions(report: Report) -> Table:
+    rows = [
+        (
+            str(number),
+            f"{each.nodes:,}",
+            wording.share(each.compute_share),
+            wording.size(each.bytes_in),
+            wording.size(each.bytes_out),
+        )
+        for number, each in enumerate(report.partitions)
+    ]
+    return Table([">partition", ">nodes", ">compute", ">in", ">out"], rows)
+
+
+def latencies(measurements: Sequence[Measurement]) -> Table:
+    rows = [
+        (
+            each.delegate,
+            str(each.threads),
+            wording.share(each.share),
+            wording.time(each.start_up_ms),
+            wording.time(each.first_run_ms),
+            *map(wording.estimate, (found.median, found.p90, found.p99)),
+            f"{found.runs:,}",
+            wording.size(each.peak_memory_bytes),
+        )
+        for each in measurements
+        if (found := each.latency)
+    ]
+    headers = "delegate,>threads,>share,>start-up,>first run,>median,>p90,>p99,>runs,>memory"
+    return Table(headers.split(","), rows)
+
+
+def heat(measurements: Sequence[Measurement]) -> Table:
+    rows = [
+        (
+            wording.candidate(each),
+            f"{run.seconds:.0f} s",
+            wording.estimate(run.cold.p90),
+            wording.estimate(run.hot.p90),
+            f"{run.slowdown:.2f}x",
+            f"{run.verdict}: {run.explanation}",
+        )
+        for each in measurements
+        if (run := each.sustained)
+    ]
+    return Table(["sustained", ">for", ">p90 cold", ">p90 hot", ">slowdown", "verdict"], rows)
+
+
+def reasons(measurements: Sequence[Measurement]) -> Table:
+    rows = [(wording.candidate(each), each.rejected) for each in measurements if each.rejected]
+    return Table(["candidate", "why not"], rows)
+
+
+def slowest_nodes(profile: Sequence[NodeTime]) -> Table:
+    total = sum(node.ms for node in profile) or 1
+    rows = [
+        (
+            f"{node.subgraph}:{node.index}" if node.subgraph else str(node.index),
+            node.op,
+            node.runs_on,
+            wording.time(node.ms),
+            f"{node.ms / total:.1%}",
+        )
+        for node in sorted(profile, key=lambda node: -node.ms)
+    ]
+    return Table([">node", "operator", "runs on", ">time", ">share"], rows)
+
+
+def slowest_operators(profile: Sequence[NodeTime]) -> Table:
+    total, times = sum(node.ms for node in profile) or 1, defaultdict(list)
+    for node in profile:
+        times[node.op].append(node.ms)
+    rows = [
+        (op, f"{len(ms):,}", wording.time(sum(ms)), f"{sum(ms) / total:.1%}")
+        for op, ms in sorted(times.items(), key=lambda item: -sum(item[1]))
+    ]
+    return Table(["operator", ">nodes", ">time", ">share"], rows)

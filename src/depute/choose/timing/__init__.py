@@ -1,0 +1,1 @@
+"""Times delegates side by side, and for long enough to get hot."""

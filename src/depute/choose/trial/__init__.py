@@ -1,0 +1,1 @@
+"""Tries a delegate in a child process, which may crash or hang without harm to the caller."""

@@ -1,0 +1,128 @@
+"""Finds the first node at which a delegate parts from `reference`."""
+
+import time
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import count
+
+import numpy as np
+
+from depute.choose.accuracy import Shaken, Standard, Values, difference, judged
+from depute.choose.proxy import Limited, Proxy
+from depute.choose.results import Difference, Fault, PlacedNode
+from depute.choose.workload import Workload, run
+from depute.model import Node
+from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.plan import new_array
+from depute.runtime.reference import Reference
+
+# A node in a loop runs many times for each input.
+_MOST_CALLS_JUDGED = 16
+
+Note = Callable[[str], None]
+
+
+class _OutOfTime(BaseException):
+    """It is no failure of the delegate's, so the runtime must let it through."""
+
+
+def judge_nodes(
+    workload: Workload, delegate: Delegate, standard: Standard, seconds: float, note: Note
+) -> tuple[int, list[Fault]]:
+    """Runs each node by itself. Returns how many there was time for, and the wrong ones."""
+    judge, end = _Judge(delegate, standard), time.monotonic() + seconds
+
+    def announced(node: Node, step: Callable[[], None]) -> Callable[[], None]:
+        calls = count()
+
+        def run_announced() -> None:
+            if time.monotonic() > end:
+                raise _OutOfTime
+            if (call := next(calls)) < _MOST_CALLS_JUDGED or call % 256 == 0:
+                note(f"running {node.label} by itself")
+            step()
+
+        return run_announced
+
+    executor = workload.open([judge, "reference"], watch=announced)
+    with suppress(_OutOfTime):
+        for sample in workload.samples:
+            note("running each node by itself")
+            judge.calls.clear()
+            run(executor, sample)
+    return len(judge.verdicts), [fault for fault in judge.verdicts.values() if fault]
+
+
+def turning_point(
+    workload: Workload,
+    delegate: Delegate,
+    nodes: Sequence[PlacedNode],
+    wanted: Sequence[Values],
+    allowed: Sequence[float],
+    note: Note,
+) -> Fault | None:
+    """For errors that add up, and faults in fusion. It bisects how many nodes the delegate gets."""
+
+    @cache
+    def drift(last: int) -> Difference | None:
+        note("running a part of the model")
+        places = [(node.subgraph, node.index) for node in nodes[: last + 1]]
+        executor = workload.open([Limited(delegate, places), "reference"])
+        got = workload.outputs(executor, lambda: note("running a part of the model"))
+        found = map(difference, executor.stored.outputs, got, wanted, allowed)
+        return next((each for each in found if not each.is_allowed), None)
+
+    last = bisect_left(range(len(nodes)), True, key=lambda i: drift(i) is not None)
+    if last < len(nodes) and (found := drift(last)):
+        return Fault(nodes[last].subgraph, nodes[last].index, nodes[last].op, False, found)
+    return None
+
+
+class _Judge(Proxy):
+    """Hands on the results of `reference`, so that no node's error reaches another."""
+
+    def __init__(self, inner: Delegate, standard: Standard) -> None:
+        super().__init__(inner)
+        self._standard = standard
+        # By (subgraph, index), in running order.
+        self.verdicts: dict[tuple[int, int], Fault | None] = {}
+        self.calls = Counter[tuple[int, int]]()
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> Callable[[], None]:
+        (node,), got = partition.nodes, [*map(new_array, partition.outputs)]
+        exact, place = Reference().prepare(partition, inputs, outputs), (node.subgraph, node.index)
+
+        @cache
+        def tested() -> Callable[[], None] | None:
+            with suppress(Exception):  # it may take this node only as a part of a pattern
+                return self.inner.prepare(partition, inputs, got)
+            return None
+
+        def step() -> None:
+            exact()
+            self.calls[place] += 1
+            is_open = self.calls[place] <= _MOST_CALLS_JUDGED and not self.verdicts.get(place)
+            if is_open and (run_tested := tested()):
+                run_tested()
+                tolerance, shakes = self._standard.tolerance, self._shakes(partition, inputs)
+                found = judged(partition.outputs, _once(got), _once(outputs), tolerance, shakes)
+                faults = (Fault(*place, node.op, True, d) for d in found if not d.is_allowed)
+                self.verdicts[place] = next(faults, None)
+
+        return step
+
+    def _shakes(self, partition: Partition, inputs: list[np.ndarray]) -> Iterator[list[Values]]:
+        for seed in self._standard.seeds:
+            moved = [*map(new_array, partition.outputs)]
+            shaken = Shaken(seed, self._standard.rounding, moves_steps=False)
+            shaken.prepare(partition, inputs, moved)()
+            yield _once(moved)
+
+
+def _once(arrays: Sequence[np.ndarray]) -> list[Values]:
+    return [[array] for array in arrays]

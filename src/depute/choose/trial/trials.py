@@ -1,0 +1,147 @@
+"""Starts the trials of one workload, and examines a delegate in one."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from depute import ops
+from depute.choose import units, wording
+from depute.choose.accuracy import Standard
+from depute.choose.candidates import Candidate
+from depute.choose.results import Accuracy, Report
+from depute.choose.trial.child import Child, TrialError
+from depute.choose.workload import Workload
+from depute.choose.yardstick import Yardstick
+from depute.errors import InputError, PrepareError
+from depute.runtime.reference import Reference
+
+# What is going on, and how far it has come if that is known, from 0 to 1.
+Progress = Callable[[str, float | None], None]
+
+# A step may take this long, and longer for a model that is large or slow on `reference`.
+_DEADLINE, _BYTES_A_SECOND, _TIMES_REFERENCE = 30, 10e6, 10
+_LOW_SHARE = 0.8
+_SECONDS_FOR_THE_SLOW = 2
+
+
+class Trials:
+    def __init__(
+        self,
+        workload: Workload,
+        tolerance: float | None,
+        timeout: units.Duration | None,
+        progress: Progress | None,
+    ) -> None:
+        if tolerance is not None and not tolerance >= 0:
+            raise InputError(f"the tolerance is a relative error such as 0.01, not {tolerance!r}")
+        deadline = None if timeout is None else units.duration(timeout, "the timeout")
+        self.workload, self._tolerance = workload, tolerance
+        self.progress = progress or (lambda *_: None)
+        self._unknown: PrepareError | None = None
+        start = time.perf_counter()
+        self._yardstick = self._on_reference()
+        slow = _TIMES_REFERENCE * (time.perf_counter() - start) / len(workload.samples)
+        large = len(workload.model.content) / _BYTES_A_SECOND
+        self._deadline = deadline or round(_DEADLINE + slow + large)
+
+    def child(self, candidate: Candidate) -> Child:
+        def tell(stage: str) -> None:
+            self.progress(f"{candidate.name}: {stage}", None)
+
+        return Child(self.workload, candidate.threads, self._deadline, tell)
+
+    def examine(
+        self, candidate: Candidate, by_node_under_ms: float = math.inf
+    ) -> tuple[Report, float | None]:
+        """Also returns the milliseconds that it took to start.
+
+        Judging node by node can take long. It is done in full if the outputs drift, or if a run
+        takes less than `by_node_under_ms`, and otherwise briefly. With 0 it is left out.
+        """
+        report, start_up = Report(candidate.name), None
+        try:
+            with closing(self.child(candidate)) as child:
+                child.ask("create", candidate.request)
+                report = child.ask("describe", report)
+                start_up = child.ask("prepare")
+                report = child.ask("place", report)
+                if not _is_reference(candidate):
+                    report = self._verified(child, report, by_node_under_ms)
+        except TrialError as error:
+            report = replace(report, status=error.status, problem=error.problem)
+            if not report.nodes and error.status != "hung" and candidate.is_named:
+                report = self._what_it_would_take(candidate, report)
+        return replace(report, warnings=self._warnings(report)), start_up
+
+    def require_runnable(self, reports: Sequence[Report]) -> None:
+        """An operator that depute lacks is bad input, unless some delegate has it."""
+        if self._unknown and not any(report.nodes for report in reports):
+            raise self._unknown
+
+    def _verified(self, child: Child, report: Report, by_node_under_ms: float) -> Report:
+        standard = Standard.of(report.precision, self._tolerance)
+        try:
+            got, ms = child.ask("outputs")
+        except TrialError as error:
+            if error.status != "failed" or self._yardstick is None:
+                raise
+            with suppress(TrialError):  # a wrong value may have become a later node's index
+                if (found := child.ask("judge_nodes", standard, math.inf))[1]:
+                    return _with_accuracy(report, Accuracy([], *found))
+            raise
+        if self._yardstick is None:
+            return report
+        self.progress(f"{report.name}: comparing it with reference", None)
+        outputs, judged, faults = self._yardstick.differences(got, standard), 0, []
+        drifts = not all(each.is_allowed for each in outputs)
+        if drifts or by_node_under_ms:
+            seconds = math.inf if drifts or ms < by_node_under_ms else _SECONDS_FOR_THE_SLOW
+            judged, faults = child.ask("judge_nodes", standard, seconds)
+        if drifts and not faults:
+            taken, allowed = [n for n in report.nodes if n.delegated], [d.allowed for d in outputs]
+            found = child.ask("turning_point", taken, self._yardstick.wanted, allowed)
+            faults = [found] if found else []
+        return _with_accuracy(report, Accuracy(outputs, judged, faults))
+
+    def _what_it_would_take(self, candidate: Candidate, report: Report) -> Report:
+        with suppress(TrialError), closing(self.child(candidate)) as child:
+            child.ask("create", candidate.request)
+            return child.ask("place", report)
+        return report
+
+    def _warnings(self, report: Report) -> list[str]:
+        found = []
+        if report.nodes and report.share < _LOW_SHARE:
+            share = wording.share(report.share)
+            found.append(f"it takes only {share} of the operators, under {_LOW_SHARE:.0%}")
+        if self._unknown and report.status == "ok":
+            found.append(f"its results are not checked, for reference lacks {self._unknown}")
+        return found
+
+    def _on_reference(self) -> Yardstick | None:
+        self.progress("running reference", None)
+        try:
+            return Yardstick(self.workload)
+        except PrepareError as error:
+            if not any(map(ops.why_unknown, self.workload.model.nodes())):
+                raise
+            self._unknown = error
+            return None
+
+
+def _is_reference(candidate: Candidate) -> bool:
+    return candidate.request == "reference" or type(candidate.request) is Reference
+
+
+def _with_accuracy(report: Report, accuracy: Accuracy) -> Report:
+    report, drifting = replace(report, accuracy=accuracy), accuracy.outputs
+    if accuracy.faults:
+        cause = wording.fault(accuracy.faults[0])
+    elif drifting := [each for each in drifting if not each.is_allowed]:
+        name = wording.name(drifting[0].tensor)
+        cause = f"the output {name} drifts: {wording.difference(drifting[0])}"
+    else:
+        return report
+    return replace(report, status="inaccurate", problem=f"it is inaccurate: {cause}")

@@ -1,0 +1,159 @@
+"""What the child process can be asked to do with its delegate."""
+
+import sys
+import time
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from depute import ops
+from depute.choose.accuracy import Standard, Values, difference
+from depute.choose.placement import Placement, placed
+from depute.choose.proxy import Dry
+from depute.choose.results import Fault, NodeTime, PlacedNode, Report
+from depute.choose.timing.latency import Round
+from depute.choose.trial import drift, profile
+from depute.choose.workload import Workload, run
+from depute.runtime import registry
+from depute.runtime.chain import Request, create, device_of
+from depute.runtime.plan import Plan
+
+_MOST_TIMES_KEPT = 512
+# After a pause, one run fills the caches again, unless it is too long for that to matter.
+_PAUSE, _LONG_RUN = 0.01, 0.1
+# Two runs on one input that differ by more than this are not both right.
+_CHANGED = 0.1
+
+
+class Worker:
+    """`note` tells the parent what begins now, and so that the child is alive."""
+
+    def __init__(self, workload: Workload, threads: int, note: Callable[[str], None]) -> None:
+        self._workload, self._threads, self._note = workload, threads, note
+        self._start_up = self._last_run = self._idle_since = 0.0
+
+    def create(self, request: Request) -> None:
+        self._note("starting")
+        start = time.perf_counter()
+        self._delegate = create(registry.factory(request) if isinstance(request, str) else request)
+        self._start_up = time.perf_counter() - start
+
+    def describe(self, report: Report) -> Report:
+        start = time.perf_counter()
+        device = device_of(self._delegate)
+        self._start_up += time.perf_counter() - start
+        precision = str(getattr(self._delegate, "precision", "float32"))
+        on_cpu = bool(getattr(self._delegate, "runs_on_cpu", False))
+        return replace(report, device=device, precision=precision, runs_on_cpu=on_cpu)
+
+    def prepare(self) -> float:
+        """Returns the milliseconds that it took to start, from nothing to ready."""
+        self._note("preparing")
+        start = time.perf_counter()
+        self._executor = self._workload.open([self._delegate], self._threads)
+        return (self._start_up + time.perf_counter() - start) * 1e3
+
+    def place(self, report: Report) -> Report:
+        self._note("choosing its nodes")
+        tried, others = Dry(self._delegate), list[Dry]()
+        if tried.name not in registry.BUILT_IN:
+            with suppress(ModuleNotFoundError):
+                others.append(Dry(registry.factory("simd")()))
+        top = self._workload.open([tried, *others, "reference"]).allocate()
+        return placed(report, [_placement(plan, tried) for plan in top.walk(set())])
+
+    def outputs(self) -> tuple[Sequence[Values], float]:
+        """Also returns the milliseconds of the quickest run."""
+        starts = []
+
+        def begin() -> None:
+            self._note("running")
+            starts.append(time.perf_counter())
+
+        values = self._workload.outputs(self._executor, begin)
+        return values, float(np.diff([*starts, time.perf_counter()]).min()) * 1e3
+
+    def judge_nodes(self, standard: Standard, seconds: float) -> tuple[int, list[Fault]]:
+        return drift.judge_nodes(self._workload, self._delegate, standard, seconds, self._note)
+
+    def turning_point(
+        self, nodes: Sequence[PlacedNode], wanted: Sequence[Values], allowed: Sequence[float]
+    ) -> Fault | None:
+        with suppress(Exception):  # it may not take less than all. The outputs still tell
+            work, delegate = self._workload, self._delegate
+            return drift.turning_point(work, delegate, nodes, wanted, allowed, self._note)
+        return None
+
+    def first_run(self) -> float:
+        self._note("running")
+        start = time.perf_counter()
+        self._first = run(self._executor, self._workload.samples[0])
+        self._last_run = time.perf_counter() - start
+        return self._last_run * 1e3
+
+    def time(self, seconds: float) -> Round:
+        """At least one run."""
+        executor, sample, clock = self._executor, self._workload.samples[0], time.perf_counter
+        if clock() - self._idle_since > _PAUSE and self._last_run < _LONG_RUN:
+            run(executor, sample)
+        times, waited = array("d"), _seconds_waited()
+        began = now = clock()
+        while not times or now < began + seconds:
+            start = clock()
+            outputs = run(executor, sample)
+            now = clock()
+            times.append(now - start)
+        waited = _seconds_waited() - waited
+        self._last_run, self._latest, self._idle_since = times[-1], outputs, now
+        kept = np.array(times[:: -(-len(times) // _MOST_TIMES_KEPT)], np.float32) * 1000
+        return Round(0, now - began, len(times), kept, waited)
+
+    def changed_output(self) -> str | None:
+        """One that the last run gave otherwise than the first, if the model has no memory."""
+        graphs = [*self._executor.allocate().graph.walk()]
+        if not any(g.state_keys or any(map(ops.has_effects, g.nodes)) for g in graphs):
+            outputs = self._executor.stored.outputs
+            for tensor, last, first in zip(outputs, self._latest, self._first, strict=True):
+                if difference(tensor, [last], [first]).error > _CHANGED:
+                    return tensor.name
+        return None
+
+    def profile(self) -> list[NodeTime]:
+        return profile.profile(self._workload, self._delegate, self._threads, self._note)
+
+    def peak_memory(self) -> int | None:
+        """Linux's `ru_maxrss` would count the parent's."""
+        with suppress(OSError, StopIteration), open("/proc/self/status", "rb") as file:
+            return int(next(line for line in file if line.startswith(b"VmHWM")).split()[1]) << 10
+        if sys.platform == "darwin":
+            import resource
+
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return None
+
+    def close(self) -> None:
+        if hasattr(self, "_delegate"):
+            self._delegate.close()
+
+
+def _seconds_waited() -> float:
+    """For a core that something else had."""
+    with suppress(OSError, IndexError, ValueError), open("/proc/thread-self/schedstat") as file:
+        return int(file.read().split()[1]) / 1e9
+    return 0
+
+
+def _placement(plan: Plan, tried: Dry) -> Placement:
+    owners = {node: owner for owner, partition in plan.partitions for node in partition.nodes}
+    left = [node for node in plan.graph.nodes if owners[node] is not tried]
+    return Placement(
+        plan.graph.nodes,
+        [partition.nodes for owner, partition in plan.partitions if owner is tried],
+        {node: plan.refusals(node)[tried.name] for node in left},
+        {node: getattr(owners[node], "name", "reference") for node in left},
+        {node for node in left if node not in tried.accepted},
+        plan.graph.originals,
+    )

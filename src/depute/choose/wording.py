@@ -1,0 +1,131 @@
+"""Figures in words, the same in reasons, on the terminal and on the page."""
+
+import math
+
+from rich.filesize import decimal
+
+from depute.choose.results import (
+    Difference,
+    Estimate,
+    Fault,
+    Measurement,
+    Report,
+    Subject,
+    TuneResult,
+)
+from depute.model import Node
+
+# An allowed error above this needs explaining.
+_SENSITIVE = 0.1
+_LONGEST_NAME = 60
+
+
+def time(ms: float | None) -> str:
+    if ms is None:
+        return ""
+    value, unit = (ms * 1e3, "us") if ms < 0.1 else (ms, "ms") if ms < 1e3 else (ms / 1e3, "s")
+    return f"{float(f'{value:.3g}'):g} {unit}"
+
+
+def estimate(found: Estimate) -> str:
+    """With the further end of its interval."""
+    if found.low_ms is None or found.high_ms is None:
+        return f"{time(found.ms)} ±?"
+    return f"{time(found.ms)} ±{max(found.high_ms / found.ms - 1, 1 - found.low_ms / found.ms):.0%}"
+
+
+def share(value: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return "<1%" if 0 < value < 0.01 else f"{math.floor(value * 100 + 1e-9)}%"
+
+
+def size(count: int | None) -> str:
+    return "" if count is None else decimal(count)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def name(tensor: str) -> str:
+    """Converters join the names of all the layers that they fuse."""
+    return f"'{tensor}'" if len(tensor) <= _LONGEST_NAME else f"'{tensor[:_LONGEST_NAME]}...'"
+
+
+def candidate(each: Measurement) -> str:
+    has_threads = each.runs_on_cpu or each.threads > 1
+    return each.delegate + (f" on {count(each.threads, 'thread')}" if has_threads else "")
+
+
+def subject(about: Subject) -> str:
+    shapes = ", ".join(f"{name} {list(shape)}" for name, shape in about.input_shapes.items())
+    signature = about.signature and f"signature {about.signature}"
+    return "; ".join(filter(None, [signature, shapes, about.inputs, about.machine]))
+
+
+def difference(found: Difference) -> str:
+    largest = f"{found.largest:.3g}" if found.steps is None else count(found.steps, "step")
+    return f"error {found.error:.2g} ({found.allowed:.2g} allowed), off by up to {largest}"
+
+
+def node(subgraph: int, index: int, op: str) -> str:
+    return Node(subgraph, index, op, (), ()).label
+
+
+def fault(found: Fault) -> str:
+    label, tensor = node(found.subgraph, found.index, found.op), name(found.difference.tensor)
+    if found.alone:
+        cause = f"{label} is wrong on its reference inputs, in {tensor}"
+    else:
+        cause = f"each node is right alone, but from {label} on the output {tensor} drifts"
+    return f"{cause}: {difference(found.difference)}"
+
+
+def taken(report: Report) -> str:
+    nodes = sum(node.delegated for node in report.nodes)
+    crossing = f"; {size(report.crossing_bytes)} cross" if report.crossing_bytes else ""
+    return (
+        f"takes {nodes:,} of {count(len(report.nodes), 'operator')} ({share(report.share)}) and "
+        f"{share(report.compute_share)} of the compute, in "
+        f"{count(len(report.partitions), 'partition')}{crossing}"
+    )
+
+
+def worst_split(report: Report) -> str | None:
+    if not (worst := report.worst_split):
+        return None
+    return (
+        f"'{worst.reason}' splits the graph worst: it makes {count(worst.cuts, 'cut')}, and "
+        f"without it there would be {count(worst.partitions_without, 'partition')}"
+    )
+
+
+def accuracy(report: Report) -> str | None:
+    if not report.accuracy or not report.accuracy.outputs:
+        return None
+    worst = max(report.accuracy.outputs, key=lambda each: (not each.is_allowed, each.error))
+    judged = report.accuracy.nodes_judged
+    alone = f"; {count(judged, 'node')} judged alone" if judged else ""
+    text = f"against reference, output {name(worst.tensor)} has {difference(worst)}{alone}"
+    if worst.is_allowed and worst.allowed > _SENSITIVE:
+        return f"{text}. On these inputs, rounding alone moves reference's own output that much"
+    return text
+
+
+def verdict(result: TuneResult) -> str:
+    budget, best = time(result.budget_ms), result.chosen or result.closest
+    if not best or not best.latency:
+        return "No candidate can be used."
+    latency, when = (best.sustained.hot, " when hot") if best.sustained else (best.latency, "")
+    name, median, p90 = candidate(best), time(latency.median.ms), time(latency.p90.ms) + when
+    if not result.chosen:
+        return f"Nothing meets the budget of {budget}. The closest is {name}, with a p90 of {p90}."
+    if budget:
+        return f"Use {name}: the least that meets the budget of {budget}, with a p90 of {p90}."
+    return f"Use {name}: the fastest, with a median of {median}{when}."
+
+
+def profile(each: Measurement) -> str:
+    total = time(sum(node.ms for node in each.profile or ()))
+    whole = time(each.latency.median.ms if each.latency else None)
+    return f"{candidate(each)}: the nodes take {total} one by one, and {whole} together"

@@ -1,0 +1,143 @@
+"""A model, one of its signatures, and the inputs to try it on."""
+
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from depute.choose import samples, units
+from depute.choose.results import Subject
+from depute.choose.samples import Inputs, Sample
+from depute.errors import InputError, ModelError
+from depute.interpreter import tensors
+from depute.model import Model, Shape, Signature, Tensor, load, parse
+from depute.model.validate import check_shape
+from depute.runtime.chain import Chain, Request
+from depute.runtime.context import Context, Watch
+from depute.runtime.executor import Executor
+from depute.runtime.machine import machine
+from depute.version import __version__
+
+Source = str | os.PathLike | bytes
+Shapes = Sequence[str | Sequence[int]] | Mapping[str, Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    # A path, or the model itself.
+    source: str | bytes = field(repr=False)
+    subgraph: int
+    # Of every input, by its index.
+    shapes: dict[int, Shape]
+    samples: list[Sample] = field(repr=False)
+    subject: Subject
+
+    @cached_property
+    def model(self) -> Model:
+        return load(self.source) if isinstance(self.source, str) else parse(self.source)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "model"}
+
+    def open(
+        self, delegates: Sequence[Request], threads: int = 1, watch: Watch | None = None
+    ) -> Executor:
+        context = Context(self.model, Chain(delegates, strict=True), threads, watch=watch)
+        executor = Executor(context, self.subgraph)
+        weakref.finalize(executor, context.chain.close)
+        for index, shape in self.shapes.items():
+            executor.resize(index, shape)
+        executor.allocate()
+        return executor
+
+    def outputs(
+        self, executor: Executor, before_each: Callable[[], object] = lambda: None
+    ) -> list[tuple[np.ndarray, ...]]:
+        """Each output's values, over consecutive runs on the samples."""
+        runs = []
+        for sample in self.samples:
+            before_each()
+            runs.append(run(executor, sample))
+        return [*zip(*runs, strict=True)]
+
+
+def run(executor: Executor, sample: Sample) -> list[np.ndarray]:
+    """What `set_tensor`, `invoke` and `get_tensor` do."""
+    for index, value in sample.items():
+        tensors.write(executor, index, value)
+    executor.invoke()
+    return [tensors.read(executor, tensor.index) for tensor in executor.stored.outputs]
+
+
+def workload(
+    source: Source, signature: str | None, shapes: Shapes | None, inputs: Inputs | None
+) -> Workload:
+    model, name, source = _opened(source)
+    found = _signature(model, name, signature)
+    graph = model.subgraphs[found.subgraph if found else 0]
+    signed = {index: key for key, index in found.inputs.items()} if found else {}
+    named = {signed.get(tensor.index, tensor.name): tensor for tensor in graph.inputs}
+    sized = _sized(graph.inputs, named, shapes or [])
+    # Files are fitted to a model's first subgraph.
+    view = Model(
+        (replace(graph, inputs=sized),),
+        (replace(found, subgraph=0),) if found else (),
+        metadata={} if found and found.subgraph else model.metadata,
+    )
+    values = samples.seeded(sized) if inputs is None else samples.given(view, inputs)
+    final = {index: value.shape for index, value in values[0].items()}
+    kind = "seeded" if inputs is None else "given"
+    about = f"{len(values)} {kind} input{'s' * (len(values) > 1)}"
+    shown = {key: final[tensor.index] for key, tensor in named.items()}
+    subject = Subject(name, signature, shown, about, machine(), __version__)
+    return Workload(source, found.subgraph if found else 0, final, values, subject)
+
+
+def _opened(source: Source) -> tuple[Model, str, str | bytes]:
+    """A pipe can be read only once, so what came through it is passed on."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return parse(content := bytes(source)), "model", content
+    model, path = load(source), Path(source).resolve()
+    return model, Path(source).name, str(path) if path.is_file() else bytes(model.content)
+
+
+def _signature(model: Model, name: str, key: str | None) -> Signature | None:
+    if key is None:
+        return next((each for each in model.signatures if each.subgraph == 0), None)
+    known = {each.key: each for each in model.signatures}
+    if key not in known:
+        others = f"choose from {', '.join(known)}" if known else "it has none"
+        raise InputError(f"{name} has no signature {key!r}: {others}")
+    return known[key]
+
+
+def _sized(
+    inputs: Sequence[Tensor], named: Mapping[str, Tensor], shapes: Shapes
+) -> tuple[Tensor, ...]:
+    """Shapes without a name go to the inputs in order."""
+    if isinstance(shapes, Mapping):
+        pairs: list[tuple[str | None, Sequence[int]]] = [*shapes.items()]
+    else:
+        is_one = isinstance(shapes, str) or any(isinstance(n, int | np.integer) for n in shapes)
+        listed: Sequence = [shapes] if is_one else shapes
+        pairs = [units.named_shape(s) if isinstance(s, str) else (None, s) for s in listed]
+    aliases, wanted = {t.name: t for t in inputs} | {**named}, dict[Tensor, Tensor]()
+    for name, sizes in sorted(pairs, key=lambda pair: pair[0] is None):
+        if name is not None and name not in aliases:
+            raise InputError(f"there is no input {name!r}: choose from {', '.join(named)}")
+        tensor = aliases[name] if name else next((t for t in inputs if t not in wanted), None)
+        if tensor is None or tensor in wanted:
+            raise InputError(f"there are more shapes than inputs, which are {', '.join(named)}")
+        shape = tuple(map(int, sizes))
+        try:
+            check_shape(shape)
+        except ModelError as error:
+            raise InputError(
+                f"the input {tensor.name!r} cannot be {list(shape)}: {error}"
+            ) from None
+        wanted[tensor] = replace(tensor, shape=shape, shape_signature=None)
+    return tuple(wanted.get(tensor, tensor) for tensor in inputs)

@@ -1,0 +1,124 @@
+"""Lets `depute bench` take the flags of LiteRT's `benchmark_model`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from depute.cli.terminal import BadInput
+from depute.runtime import registry
+from depute.runtime.chain import Request, create
+from depute.runtime.delegate import Delegate
+
+_RENAMED = {
+    "num_threads": "--threads={}",
+    "num_runs": "--runs={}",
+    "warmup_runs": "--warm-up-runs={}",
+    "min_secs": "--min-time={}s",
+    "max_secs": "--max-time={}s",
+    "signature_to_run_for": "--signature={}",
+}
+_SWITCHES = {"enable_op_profiling": "--profile", "require_full_delegation": "--min-share=1"}
+# The delegate that each turns on, and the flag that allows it float16.
+_DELEGATES = {
+    "use_xnnpack": ("xnnpack", None),
+    "use_gpu": ("gpu", "gpu_precision_loss_allowed"),
+    "use_nnapi": ("nnapi", "nnapi_allow_fp16"),
+    "use_coreml": ("coreml", None),
+}
+_LIMITS = {"max_delegated_partitions": "max_partitions", "min_nodes_per_partition": "min_nodes"}
+_BOOLEANS = {
+    *_SWITCHES,
+    *_DELEGATES,
+    *(flag for _, flag in _DELEGATES.values() if flag),
+    "report_peak_memory_footprint",  # it always is
+}
+_OTHERS = {*_RENAMED, *_LIMITS, "graph", "input_layer", "input_layer_shape", "warmup_min_secs"}
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[__name__], ours = _split(args)
+        return super().parse_args(ctx, [*_translated(ctx.meta[__name__]), *ours])
+
+
+@dataclass(frozen=True)
+class _Limited:
+    """Makes the delegate in the trial's process."""
+
+    name: str
+    limits: dict[str, int]
+
+    def __call__(self) -> Delegate:
+        delegate = create(registry.factory(self.name))
+        vars(delegate).update(self.limits)
+        return delegate
+
+
+def delegates(context: typer.Context, named: Sequence[str]) -> list[Request]:
+    """As in `benchmark_model`, turning none on means the CPU."""
+    flags, names = context.meta[__name__], [*named]
+    for flag, (name, allows_halves) in _DELEGATES.items():
+        if flags.get(flag):
+            # It has float16 on a GPU unless told otherwise, and depute has not: so both.
+            halves = flags.get(allows_halves, None if name == "gpu" else False)
+            names += [name] * (not halves) + [f"{name}-fp16"] * (halves is not False)
+    if not names and flags.keys() & _DELEGATES.keys():
+        names = ["simd"]
+    limits = {own: n for flag, own in _LIMITS.items() if (n := _number(flags, flag)) > 0}
+    if not limits:
+        return [*names]
+    known = registry.installed()
+    limited = known.keys() - registry.BUILT_IN.keys()
+    return [_Limited(name, limits) if name in limited else name for name in names or known]
+
+
+def _split(arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+    flags, ours, rest = dict[str, Any](), list[str](), [*arguments]
+    while rest and rest[0] != "--":
+        word = rest.pop(0)
+        name, equals, value = word.removeprefix("--").partition("=")
+        if not word.startswith("--") or not re.fullmatch(r"graph|[a-z]+(_[a-z0-9]+)+", name):
+            ours.append(word)
+        elif name in _BOOLEANS:
+            if not equals:
+                value = rest.pop(0) if rest and rest[0].lower() in _TRUTH else "true"
+            if value.lower() not in _TRUTH:
+                raise BadInput(f"--{name} is true or false, not {value!r}")
+            flags[name] = _TRUTH[value.lower()]
+        elif name not in _OTHERS:
+            known = ", ".join(sorted(_BOOLEANS | _OTHERS))
+            raise BadInput(f"there is no --{name}. Of benchmark_model's flags, bench takes {known}")
+        elif not equals and not rest:
+            raise BadInput(f"--{name} needs a value")
+        else:
+            flags[name] = value if equals else rest.pop(0)
+    return flags, [*ours, *rest]
+
+
+def _translated(flags: dict[str, Any]) -> Iterator[str]:
+    if "graph" in flags:
+        yield f"./{flags['graph']}" if flags["graph"].startswith("-") else flags["graph"]
+    for flag, form in _RENAMED.items():
+        if flag in ("min_secs", "max_secs") and re.fullmatch(r"[0.]+", flags.get(flag, "")):
+            yield form.format(1e-6)
+        elif flags.get(flag) and not (flag == "num_threads" and _number(flags, flag) < 1):
+            yield form.format(flags[flag])
+    yield from (own for flag, own in _SWITCHES.items() if flags.get(flag))
+    shapes = [shape for shape in flags.get("input_layer_shape", "").split(":") if shape]
+    names = [name for name in flags.get("input_layer", "").split(",") if name]
+    if names and shapes and len(names) != len(shapes):
+        raise BadInput(f"--input_layer has {len(names)} names for {len(shapes)} shapes")
+    for name, shape in zip(names or [""] * len(shapes), shapes, strict=False):
+        yield f"--input-shape={name}={shape}"
+
+
+def _number(flags: dict[str, Any], flag: str) -> int:
+    try:
+        return int(flags.get(flag, 0))
+    except ValueError:
+        raise BadInput(f"--{flag} is a whole number, not {flags[flag]!r}") from None

@@ -1,0 +1,193 @@
+"""`depute check`, `depute bench` and `depute tune`"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import depute
+from depute.cli import benchmark_model, terminal
+from depute.cli.terminal import BadInput, JsonFlag, ModelArgument, blaming, print_json
+from depute.files import write_atomically
+
+Delegates = Annotated[
+    list[str] | None, typer.Option(help="A delegate to try. Repeat it for more. Default: all.")
+]
+Signature = Annotated[str | None, typer.Option(help="The signature to run.", metavar="KEY")]
+Shapes = Annotated[
+    list[str] | None, typer.Option(help="Resize an input. Repeat it.", metavar="[NAME=]1,224,224,3")
+]
+Inputs = Annotated[
+    list[Path] | None, typer.Option("--input", help="A file or folder to run on. Repeat it.")
+]
+Threads = Annotated[list[int] | None, typer.Option(help="A number of threads. Repeat it for more.")]
+Sustain = Annotated[
+    str | None, typer.Option(help="Run this long to get hot, such as 5m.", metavar="TIME")
+]
+Tolerance = Annotated[
+    float | None, typer.Option(help="The relative error allowed. Default: what rounding explains.")
+]
+Timeout = Annotated[
+    str | None, typer.Option(help="When one step of a trial counts as a hang.", metavar="TIME")
+]
+Html = Annotated[Path | None, typer.Option(help="Also write the report as one HTML file.")]
+
+
+def check(
+    model: ModelArgument,
+    delegate: Delegates = None,
+    min_share: Annotated[
+        str, typer.Option(help="Fail if one takes less of the operators.", metavar="SHARE")
+    ] = "0",
+    signature: Signature = None,
+    input_shape: Shapes = None,
+    inputs: Inputs = None,
+    tolerance: Tolerance = None,
+    timeout: Timeout = None,
+    html: Html = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what each delegate takes, why not the rest, and whether its results are right."""
+    arguments = dict(
+        delegates=delegate,
+        min_share=min_share,
+        signature=signature,
+        input_shapes=input_shape,
+        inputs=inputs or None,
+        tolerance=tolerance,
+        timeout=timeout,
+    )
+    result = _report(depute.check, model, arguments, html, as_json)
+    raise typer.Exit(0 if result.passed else terminal.NOT_HELD)
+
+
+def bench(
+    context: typer.Context,
+    model: ModelArgument,
+    delegate: Delegates = None,
+    threads: Threads = None,
+    runs: Annotated[int | None, typer.Option(help="At least this many timed runs.")] = None,
+    warm_up_runs: Annotated[int, typer.Option(help="At least this many before them.")] = 1,
+    min_time: Annotated[
+        str | None, typer.Option(help="Time each for at least this long.", metavar="TIME")
+    ] = None,
+    max_time: Annotated[
+        str | None, typer.Option(help="And for no longer than this.", metavar="TIME")
+    ] = None,
+    sustain: Sustain = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Also time each node.")] = False,
+    min_share: Annotated[
+        str, typer.Option(help="Skip those that take less of the operators.", metavar="SHARE")
+    ] = "0",
+    signature: Signature = None,
+    input_shape: Shapes = None,
+    inputs: Inputs = None,
+    tolerance: Tolerance = None,
+    timeout: Timeout = None,
+    html: Html = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time each delegate, cold and hot. It also takes benchmark_model's common flags."""
+    arguments = dict(
+        delegates=benchmark_model.delegates(context, delegate or []),
+        threads=threads or 1,
+        runs=runs,
+        warm_up_runs=warm_up_runs,
+        min_time=min_time,
+        max_time=max_time,
+        sustain=sustain,
+        profile=profile,
+        min_share=min_share,
+        signature=signature,
+        input_shapes=input_shape,
+        inputs=inputs or None,
+        tolerance=tolerance,
+        timeout=timeout,
+    )
+    result = _report(depute.bench, model, arguments, html, as_json)
+    is_timed = any(each.latency and not each.rejected for each in result.measurements)
+    raise typer.Exit(0 if is_timed else terminal.NOT_HELD)
+
+
+def tune(
+    model: ModelArgument,
+    budget: Annotated[
+        str | None, typer.Option(help="The p90 to meet, such as 16ms or 30fps.", metavar="TIME")
+    ] = None,
+    sustain: Sustain = None,
+    delegate: Annotated[
+        list[str] | None, typer.Option(help="Try only this besides simd. Repeat it for more.")
+    ] = None,
+    threads: Threads = None,
+    min_share: Annotated[
+        str, typer.Option(help="The least that an accelerator must take.", metavar="SHARE")
+    ] = "0.9",
+    runs_per_start: Annotated[
+        int | None, typer.Option(help="Spread the start-up over this many runs.")
+    ] = None,
+    store: Annotated[bool, typer.Option(help="Keep the choice for delegates='auto'.")] = True,
+    signature: Signature = None,
+    input_shape: Shapes = None,
+    inputs: Inputs = None,
+    tolerance: Tolerance = None,
+    timeout: Timeout = None,
+    html: Html = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Choose the fastest delegate, or the least that meets a budget, and store the choice."""
+    arguments = dict(
+        delegates=delegate,
+        threads=threads or None,
+        budget=budget,
+        sustain=sustain,
+        runs_per_start=runs_per_start,
+        min_share=min_share,
+        store=store,
+        signature=signature,
+        input_shapes=input_shape,
+        inputs=inputs or None,
+        tolerance=tolerance,
+        timeout=timeout,
+    )
+    result = _report(depute.tune, model, arguments, html, as_json)
+    raise typer.Exit(0 if result.chosen else terminal.NOT_HELD)
+
+
+def _report(
+    function: Callable[..., Any],
+    model: Path,
+    arguments: dict[str, Any],
+    html: Path | None,
+    as_json: bool,
+) -> Any:
+    from depute.choose import to_html
+    from depute.cli.verdicts import show
+
+    if html:
+        _require_room_for(html, model)
+    with blaming(model), terminal.activity() as progress:
+        result = function(model, progress=progress, **arguments)
+    try:
+        print_json(result) if as_json else show(result)
+    finally:  # the page is still wanted if the reader of the text has left
+        if html:
+            try:
+                write_atomically(html, to_html(result).encode())
+            except OSError as error:
+                raise BadInput(f"{html}: {error.strerror}") from None
+    if getattr(result, "interrupted", False):
+        raise typer.Exit(terminal.INTERRUPTED)
+    return result
+
+
+def _require_room_for(page: Path, model: Path) -> None:
+    """Before the minutes of measuring."""
+    if os.path.isdir(page):
+        raise BadInput(f"{page}: it is a folder, and --html takes a file's name")
+    if page.resolve() == model.resolve() or page.suffix.lower() == ".tflite":
+        raise BadInput(f"{page}: the report would take the place of a model")
+    folder = page.resolve().parent
+    if not os.path.exists(page) and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        raise BadInput(f"{page}: its folder is missing, or cannot be written to")

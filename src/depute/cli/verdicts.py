@@ -1,0 +1,82 @@
+"""How `check`, `bench` and `tune` show their results."""
+
+from collections.abc import Sequence
+
+from depute.choose import tables, wording
+from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
+from depute.cli import terminal
+from depute.cli.terminal import say
+
+_MOST_ROWS = 12
+
+
+def show(result: CheckResult | BenchResult | TuneResult) -> None:
+    say(result.subject.model, "bold")
+    say(wording.subject(result.subject), "dim")
+    if isinstance(result, CheckResult):
+        for report in result.reports:
+            _report(report)
+        say()
+        for failure in result.failures:
+            say(f"failed: {failure}", "bold red")
+        if result.passed:
+            say("passed", "bold green")
+        return
+    _measurements(result.measurements if isinstance(result, BenchResult) else result.candidates)
+    if result.interrupted:
+        say()
+        say("Interrupted. This is what was measured until then.", "yellow")
+    elif isinstance(result, TuneResult):
+        say()
+        say(wording.verdict(result), "bold green" if result.chosen else "bold red")
+        if result.stored:
+            say(f'delegates="auto" will use it. It is stored in {result.stored}', "dim")
+
+
+def _report(report: Report) -> None:
+    say()
+    say(report.name + (f": {report.device}" if report.device else ""), "bold")
+    if report.nodes:
+        say(wording.taken(report))
+    for warning in report.warnings:
+        say(f"warning: {warning}", "yellow")
+    if len(report.partitions) > 1:
+        _table(tables.partitions(report))
+    _refusals(report)
+    if worst := wording.worst_split(report):
+        say(worst)
+    if accuracy := wording.accuracy(report):
+        say(accuracy)
+    if report.problem:
+        say(report.problem, "dim" if report.status == "unavailable" else "red")
+
+
+def _refusals(report: Report) -> None:
+    """A fix goes under its refusal, since a terminal is too narrow for both."""
+    headers, rows = tables.refusals(report)
+    lines: list[Sequence[str]] = []
+    for *row, fix in rows:
+        lines += [row, *([[""] * (len(row) - 1) + [f"  fix: {fix}"]] if fix else [])]
+    if lines:
+        terminal.table(headers[:-1], lines)
+
+
+def _measurements(measurements: Sequence[Measurement]) -> None:
+    for make in (tables.latencies, tables.heat):
+        _table(make(measurements), len(measurements), apart=True)
+    for each in measurements:
+        if each.profile:
+            say()
+            say(wording.profile(each), "bold")
+            _table(tables.slowest_operators(each.profile))
+            _table(tables.slowest_nodes(each.profile), apart=True)
+    _table(tables.reasons(measurements), len(measurements), apart=True)
+
+
+def _table(table: tables.Table, most: int = _MOST_ROWS, apart: bool = False) -> None:
+    if table.rows:
+        if apart:
+            say()
+        terminal.table(table.headers, table.rows[:most])
+        if len(table.rows) > most:
+            say(f"... and {len(table.rows) - most:,} more, in --json and --html", "dim")

@@ -1,0 +1,34 @@
+"""Tells one kind of computer from another."""
+
+import os
+import platform
+from contextlib import suppress
+from functools import cache
+
+# x86 has the first. Arm boards and phones have some of the others.
+_CPU_FIELDS = "model name", "Model", "Hardware", "CPU part"
+
+
+@cache
+def machine() -> str:
+    """Stored choices are found by this text, so a change to it is a change of their format."""
+    return f"{_processor()}, {os.cpu_count() or 1} CPUs, {platform.system()} {platform.machine()}"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        if platform.system() == "Darwin":
+            import subprocess
+
+            command = "/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"
+            return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+        with open("/proc/cpuinfo", errors="replace") as file:
+            pairs = [[" ".join(part.split()) for part in line.split(":", 1)] for line in file]
+        for wanted in _CPU_FIELDS:
+            if values := {pair[-1] for pair in pairs if pair[0] == wanted}:
+                return " + ".join(sorted(values))
+    return platform.processor() or "unknown CPU"
