@@ -1,0 +1,17 @@
+"""Predicts, with no device and without LiteRT, what Google's delegates would take in an app."""
+
+from depute.choose.targets.advice import Advice, Share, advise
+from depute.choose.targets.catalog import DEFAULT_API_LEVEL, LITERT_VERSION, PLATFORMS, TARGETS
+from depute.choose.targets.prediction import Prediction, predict
+
+__all__ = [
+    "DEFAULT_API_LEVEL",
+    "LITERT_VERSION",
+    "PLATFORMS",
+    "TARGETS",
+    "Advice",
+    "Prediction",
+    "Share",
+    "advise",
+    "predict",
+]

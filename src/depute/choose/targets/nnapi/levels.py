@@ -1,0 +1,68 @@
+"""The operators that the NNAPI delegate has, by API level, and their highest versions."""
+
+from depute.choose.targets import checks as c
+from depute.choose.targets.rules import EVERY_OPERATOR, Check, Site, Table
+
+FILE = "tflite/delegates/nnapi/nnapi_delegate.cc"
+SUPPORT, BUILDING = Table(), Table()
+# All the rules are in one `switch`, under their operators' names.
+add = SUPPORT.citing(FILE, "NNAPIDelegateKernel::Validate")
+
+# NNAPI's feature levels 6 and 7 came as updates after Android 12. They count from Android 13 here.
+UPDATED = 33
+COMPARISONS = "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL"
+
+_SINCE = {
+    27: """ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE
+    EMBEDDING_LOOKUP FLOOR FULLY_CONNECTED HARD_SWISH HASHTABLE_LOOKUP L2_NORMALIZATION L2_POOL_2D
+    LOCAL_RESPONSE_NORMALIZATION LOGISTIC LSH_PROJECTION MAX_POOL_2D MUL RELU RELU6 RELU_N1_TO_1
+    RESHAPE RESIZE_BILINEAR RNN SOFTMAX SPACE_TO_DEPTH TANH""",
+    28: """BATCH_TO_SPACE_ND DIV LSTM MEAN PAD PADV2 SPACE_TO_BATCH_ND SQUARED_DIFFERENCE SQUEEZE
+    STRIDED_SLICE SUB SVDF TRANSPOSE""",
+    29: f"""{COMPARISONS} ABS ARG_MAX ARG_MIN BIDIRECTIONAL_SEQUENCE_LSTM CAST COS EXP EXPAND_DIMS
+    GATHER LEAKY_RELU LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOG_SOFTMAX MAXIMUM MINIMUM NEG POW
+    PRELU QUANTIZE REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RESIZE_NEAREST_NEIGHBOR RSQRT SELECT
+    SIN SLICE SPLIT SQRT SUM TILE TOPK_V2 TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM
+    UNIDIRECTIONAL_SEQUENCE_RNN""",
+    30: "DENSIFY ELU FILL PACK SPLIT_V UNPACK",
+    UPDATED: "BATCH_MATMUL MIRROR_PAD REVERSE_V2",
+}
+_VERSIONS = {
+    1: """ABS BIDIRECTIONAL_SEQUENCE_LSTM CAST COS DIV ELU EMBEDDING_LOOKUP EXP EXPAND_DIMS FILL
+    FLOOR HASHTABLE_LOOKUP L2_POOL_2D LEAKY_RELU LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_AND
+    LOGICAL_NOT LOGICAL_OR LOG_SOFTMAX LSH_PROJECTION POW PRELU REDUCE_PROD RESHAPE RNN SIN SQRT
+    SQUEEZE SUM SVDF TILE UNIDIRECTIONAL_SEQUENCE_RNN""",
+    2: f"""{COMPARISONS} ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND
+    CONCATENATION GATHER L2_NORMALIZATION LOGISTIC MAX_POOL_2D MEAN MIRROR_PAD NEG PACK PAD PADV2
+    QUANTIZE REDUCE_ANY REDUCE_MAX REDUCE_MIN RELU RELU6 RELU_N1_TO_1 RSQRT SELECT SLICE SOFTMAX
+    SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE STRIDED_SLICE TANH TOPK_V2 TRANSPOSE
+    UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK""",
+    3: """DEPTHWISE_CONV_2D LSTM MAXIMUM MINIMUM MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+    REVERSE_V2 SPLIT SUB""",
+    4: "TRANSPOSE_CONV",
+    5: "CONV_2D FULLY_CONNECTED",
+}
+OPERATORS = " ".join(_SINCE.values())
+
+
+def before(level: int, check: Check) -> Check:
+    """A condition that this API level lifts."""
+
+    def older(site: Site) -> str | None:
+        fact = check(site) if site.api_level < level else None
+        return fact and f"{fact}, which needs API level {level}"
+
+    return older
+
+
+def _since(level: int) -> Check:
+    return c.holds(lambda site: site.api_level >= level, f"it needs API level {level}")
+
+
+add(EVERY_OPERATOR, c.operator_in(OPERATORS))
+for level, operators in [*_SINCE.items()][1:]:
+    add(operators, _since(level))
+for most, operators in _VERSIONS.items():
+    add(operators, c.version(most))
+# The default options name the phone's accelerators from API level 29 on, which allows more.
+add("MUL", before(29, c.version(2)))

@@ -1,0 +1,111 @@
+"""A delegate's conditions as a table, each with its place in LiteRT's source."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from depute.model import Node, Tensor
+
+EVERY_OPERATOR = "*"
+MALFORMED = "its operands or options are malformed"
+# What a check raises on an operand that is missing, or that has too few axes or values.
+_SIGNS_OF_DAMAGE = (LookupError, ValueError, TypeError, ArithmeticError, struct.error)
+
+
+class Graph:
+    """A subgraph's nodes as a delegate sees them."""
+
+    def __init__(self, nodes: Sequence[Node], lasting: Collection[int] = ()) -> None:
+        """`lasting` are the indices of the computed tensors that lie outside LiteRT's arena."""
+        self.nodes, self.lasting = nodes, lasting
+        self._writers = {tensor.index: node for node in nodes for tensor in node.outputs}
+        self._readers = defaultdict(list)
+        for node in nodes:
+            for tensor in node.inputs:
+                self._readers[tensor.index].append(node)
+
+    def writer(self, tensor: Tensor) -> Node | None:
+        return self._writers.get(tensor.index)
+
+    def readers(self, tensor: Tensor) -> list[Node]:
+        """A node that reads it twice is there twice."""
+        return self._readers.get(tensor.index, [])
+
+
+class Site:
+    """A node, and what a rule may ask about its surroundings. `site[i]` is its operand i."""
+
+    def __init__(self, node: Node, graph: Graph, api_level: int) -> None:
+        self.node, self.graph, self.api_level = node, graph, api_level
+        self.operands, self.options = node.operands, node.options
+
+    def __getitem__(self, position: int) -> Tensor:
+        if (tensor := self.operands[position]) is None:
+            raise IndexError(position)
+        return tensor
+
+    @property
+    def out(self) -> Tensor:
+        return self.node.outputs[0]
+
+    @cached_property
+    def computed(self) -> list[Tensor]:
+        """The inputs that are not constants in the file."""
+        return [tensor for tensor in self.node.inputs if tensor.data is None]
+
+    def has(self, position: int) -> bool:
+        return position < len(self.operands) and self.operands[position] is not None
+
+    def values(self, position: int) -> list[int]:
+        if (data := self[position].data) is None:
+            raise ValueError("it is not a constant")
+        return [int(value) for value in data.ravel().tolist()]
+
+
+# Returns the fact that breaks a condition, or None.
+Check = Callable[[Site], str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """`file` is a path in LiteRT's repository."""
+
+    file: str
+    function: str
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    kinds: frozenset[str]
+    check: Check
+    source: Source
+
+
+class Table:
+    """Rules are asked in the order that they were added, and the first to object has its say."""
+
+    def __init__(self) -> None:
+        self.rules: list[Rule] = []
+
+    def citing(self, file: str, function: str) -> Callable[..., None]:
+        """Returns `add(operators, *checks)`, for the rules that come from this place."""
+        source = Source(file, function)
+
+        def add(operators: str, *checks: Check) -> None:
+            self.rules += (Rule(frozenset(operators.split()), check, source) for check in checks)
+
+        return add
+
+    def objection(self, site: Site) -> tuple[Rule, str] | None:
+        kind = site.node.kind
+        for rule in self.rules:
+            if kind in rule.kinds or EVERY_OPERATOR in rule.kinds:
+                try:
+                    fact = rule.check(site)
+                except _SIGNS_OF_DAMAGE:
+                    fact = MALFORMED
+                if fact:
+                    return rule, fact
+        return None
