@@ -32,13 +32,15 @@ def check(name, line):
     node, mark, fact = re.fullmatch(r"(.*?)(?: ([|!]) (.*))?", line).groups()
 
     def refuses(table, case, fact):
-        assert (found := table.objection(case.site())), f"{case} passes"
+        found = table.objection(case.site())
+        assert found, f"{case} passes"
         assert fact in found[1], str(case)
         fired.add(found[0])
 
     def takes(case, *tables):
         for table in tables:
-            assert not (found := table.objection(case.site())), f"{case}: {found[1]}"
+            found = table.objection(case.site())
+            assert not found, f"{case}: {found[1]}"
 
     assert cases(node)
     for case in cases(node):

@@ -2,7 +2,7 @@
 
 from depute.choose.targets.rules import Source
 from depute.choose.targets.target import Limits, Target
-from depute.choose.targets.xnnpack import elementwise, layers, movement  # noqa: F401  (the rules)
+from depute.choose.targets.xnnpack import elementwise, layers, movement, pools  # noqa: F401  (rules)
 from depute.choose.targets.xnnpack.followers import settle
 from depute.choose.targets.xnnpack.table import BUILDING, FILE, SUPPORT
 

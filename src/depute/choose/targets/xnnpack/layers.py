@@ -1,4 +1,4 @@
-"""XNNPACK's rules for convolutions, products, pools and attention."""
+"""XNNPACK's rules for convolutions, products and attention."""
 
 from depute.choose.targets import checks as c
 from depute.choose.targets import mediapipe
@@ -69,16 +69,6 @@ def _spreads(n: Site) -> str | None:
         elif taps < stride:
             return "its kernel is smaller than its stride"
     return None
-
-
-def _pools_densely(n: Site) -> bool:
-    o = n.options
-    return o["stride_h"] <= o["filter_height"] and o["stride_w"] <= o["filter_width"]
-
-
-def _tiles(n: Site) -> bool:
-    o = mediapipe.window(n)
-    return (o["stride_h"], o["stride_w"]) == (o["filter_height"], o["filter_width"])
 
 
 def _second_factor(n: Site) -> str | None:
@@ -179,15 +169,6 @@ citing("VisitTransposeConvNode")(
     x.CLAMPS,
 )
 
-citing("VisitAveragePool2DNode")("AVERAGE_POOL_2D", c.types((0, OUT), x.FLOATS))
-citing("VisitMaxPool2DNode")("MAX_POOL_2D", real((0, OUT), "FLOAT32 INT8 UINT8"))
-citing("CheckPoolingParams")(
-    "AVERAGE_POOL_2D MAX_POOL_2D",
-    c.at_least(1, *c.WINDOW),
-    c.holds(_pools_densely, "its stride is larger than its window"),
-    x.CLAMPS,
-)
-
 # The two pools' visitors repeat the first group.
 add = citing("VisitMediaPipeDeconvolutionNode")
 add(
@@ -198,15 +179,6 @@ add(
     shaped((0, OUT), 4, 4),
 )
 add(TRANSPOSE_BIAS, c.inputs(3), c.types((IN, OUT), "FLOAT32"), static((1, 2)), _spreads)
-
-add = citing("CheckMediaPipePoolParams")
-add(POOL, c.inputs(1), c.outputs(2))
-add(UNPOOL, c.inputs(2), shaped(1, 4, 4))
-add(
-    f"{POOL} {UNPOOL}",
-    c.holds(_tiles, "its stride differs from its window"),
-    c.holds(lambda n: mediapipe.window(n)["activation"] in range(4), "its activation is no clamp"),
-)
 
 add = citing("VisitDotAttentionNode")
 add(
