@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 ARM := .venv/arm
+NNAPI := build/nnapi
 
-.PHONY: demo test test-slow lint arm
+.PHONY: demo test test-slow lint arm nnapi-stand-in
 
 demo: .venv/has-depute
 	$(BIN)/depute demo
@@ -28,6 +29,26 @@ $(ARM)/has-depute: pyproject.toml .venv/has-dev
 	$(BIN)/uv pip install -q --compile-bytecode --target $(ARM)/lib/python3.11/site-packages \
 		--python-platform aarch64-manylinux_2_28 --python-version 3.11 -e . pytest
 	touch $@
+
+# A strict stand-in for Android's NNAPI, at each API level. The newest one's path is printed last.
+nnapi-stand-in: $(foreach level,27 28 29 30 31,$(NNAPI)/$(level)/libneuralnetworks.so)
+	@echo "$(abspath $(lastword $^))"
+
+nnapi_objects = $(addprefix $(NNAPI)/,$(addsuffix .o,$(1)))
+NNAPI_27 := controls operands operations graph layers arithmetic movement api27_model api27_execution
+$(NNAPI)/27/libneuralnetworks.so: $(call nnapi_objects,$(NNAPI_27))
+$(NNAPI)/28/libneuralnetworks.so: $(call nnapi_objects,$(NNAPI_27) api28)
+$(NNAPI)/29/libneuralnetworks.so: $(call nnapi_objects,$(NNAPI_27) api28 api29)
+$(NNAPI)/30/libneuralnetworks.so: $(call nnapi_objects,$(NNAPI_27) api28 api29 api30)
+$(NNAPI)/31/libneuralnetworks.so: $(call nnapi_objects,$(NNAPI_27) api28 api29 api30 api31)
+
+$(NNAPI)/%/libneuralnetworks.so:
+	@mkdir -p $(@D)
+	$(CC) -shared -pthread -o $@ $^ -lm
+
+$(NNAPI)/%.o: tests/stand_ins/nnapi/%.c $(wildcard tests/stand_ins/nnapi/*.h)
+	@mkdir -p $(@D)
+	$(CC) -std=gnu11 -O1 -Wall -fPIC -fvisibility=hidden -ffp-contract=off -c -o $@ $<
 
 .venv/has-depute: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from depute.cli import main
+from tests.stand_ins.nnapi.control import StandIn
 from tests.support.gpus import gpu
 from tests.support.peer import ROOT, published
 from tools import operators_page
@@ -39,10 +40,12 @@ def case(value, name, is_slow):
 @pytest.mark.parametrize(
     "page", [case(p, p.name, p.name == "choosing.md") for p in PAGES if blocks(p, "python")]
 )
-def test_python(page, among_models, forget_registrations, capsys):
+def test_python(page, among_models, forget_registrations, capsys, monkeypatch):
     """A page is one program. The comment after a `print` is what it prints."""
     if page.name == "gpu.md":
         gpu("vulkan-fp16")
+    if page.name == "nnapi.md":
+        monkeypatch.setenv("DEPUTE_NNAPI_LIBRARY", str(StandIn(31).path))
     program = "\n".join(blocks(page, "python"))
     exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
     printed = capsys.readouterr().out.splitlines()

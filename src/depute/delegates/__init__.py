@@ -1,7 +1,8 @@
 """depute's own delegates. Making one imports what it needs; importing this does not."""
 
 from depute.delegates.gpu import Gpu
+from depute.delegates.nnapi import Nnapi
 from depute.delegates.simd import Simd
 from depute.runtime.reference import Reference
 
-__all__ = ["Gpu", "Reference", "Simd"]
+__all__ = ["Gpu", "Nnapi", "Reference", "Simd"]

@@ -98,10 +98,10 @@ def _write(path: str, payload: bytes) -> None:
 
     if len(payload) <= MAX_BYTES // 4:
         write_atomically(Path(path), _checksum(path, payload) + payload)
-        _evict(os.path.dirname(path))
+        evict(os.path.dirname(path))
 
 
-def _evict(place: str) -> None:
+def evict(place: str) -> None:
     """Another process may be doing the same."""
     entries, total = [], 0
     for entry in os.scandir(place):

@@ -1,7 +1,9 @@
 """Tells one kind of computer from another."""
 
+import ctypes
 import os
 import platform
+import sys
 from contextlib import suppress
 from functools import cache
 
@@ -17,6 +19,16 @@ def machine() -> str:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def android_level() -> int | None:
+    """The API level of the system, if that is Android."""
+    if sys.platform not in ("android", "linux"):
+        return None
+    if read := getattr(ctypes.CDLL(None), "__system_property_get", None):
+        read(b"ro.build.version.sdk", value := ctypes.create_string_buffer(92))
+        return int(value.value) if value.value.isdigit() else None
+    return None
 
 
 def _processor() -> str:
