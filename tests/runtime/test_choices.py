@@ -3,15 +3,17 @@
 import json
 import os
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import depute
 from depute.model import parse
+from depute.runtime import accelerators, chain, registry
 from depute.runtime import choices as stored
 from depute.runtime.choices import Choice, Store
-from tests.support.delegates import line
+from tests.support.delegates import Picky, line
 from tests.support.graphs import assert_close, owners
 from tests.support.plugins import Sound
 
@@ -124,3 +126,38 @@ def test_format_1_stays_readable(choices, monkeypatch):
     path.write_text('{"version": 1, "delegate": "gpu", "threads": 2, "device": "x"}')
     model = depute.model.Model((), content=memoryview(b"a model"))
     assert Store(model, pytest.fail).load(0, [(1, 8)]) == Choice("gpu", 2, "x")
+
+
+@pytest.mark.parametrize(
+    ("platform", "level", "wanted"),
+    [
+        ("linux", None, ["gpu"]),
+        ("darwin", None, ["coreml", "metal"]),
+        ("android", 34, ["nnapi", "gpu"]),
+        ("linux", 27, ["nnapi", "gpu"]),
+        ("android", 35, ["gpu"]),
+    ],
+)
+def test_each_platforms_accelerators(platform, level, wanted, monkeypatch):
+    monkeypatch.setattr(accelerators, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(accelerators, "android_level", lambda: level)
+    assert [*accelerators.accelerators()] == wanted
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wanted"),
+    [
+        (dict(taken=range(9)), {}, ["first"] * 9 + ["simd"]),
+        (dict(taken=range(8)), {}, ["second"] * 10),
+        (dict(is_software=True), {}, ["second"] * 10),
+        (dict(fails="refusal"), dict(taken=range(8)), ["simd"] * 10),
+    ],
+)
+def test_without_a_choice_the_first_that_is_real_and_takes_enough(
+    first, second, wanted, monkeypatch
+):
+    made = {"first": Picky(name="first", **first), "second": Picky(name="second", **second)}
+    installed = {name: lambda each=each: each for name, each in made.items()}
+    monkeypatch.setattr(registry, "installed", lambda: installed)
+    monkeypatch.setattr(chain, "accelerators", lambda: [*made])
+    assert owners(line(10).open(delegates="auto", strict=True)) == wanted

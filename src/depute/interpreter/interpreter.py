@@ -14,7 +14,7 @@ from depute.interpreter.call import call
 from depute.interpreter.signature import SignatureRunner
 from depute.interpreter.tensors import Details
 from depute.model import Model, load, parse
-from depute.runtime.chain import Chain, Request
+from depute.runtime.chain import Chain, Request, listed
 from depute.runtime.context import Context
 from depute.runtime.delegate import Delegate
 from depute.runtime.executor import Executor
@@ -64,7 +64,7 @@ class Interpreter:
             raise ValueError("type of num_threads should be int")
         if num_threads is not None and num_threads < 1:
             raise ValueError("num_threads should >= 1")
-        requests = [*_listed(delegates), *_listed(experimental_delegates)]
+        requests = [*listed(delegates), *listed(experimental_delegates)]
         # By name, so that LiteRT's own enum works too.
         resolver = getattr(experimental_op_resolver_type, "name", None)
         if resolver not in OpResolverType.__members__:
@@ -294,12 +294,6 @@ def load_delegate(library: str, options: dict[str, Any] | None = None) -> NoRetu
     raise ValueError(
         f"Failed to load delegate from {library}: depute does not load LiteRT's native delegates"
     )
-
-
-def _listed(requests: Request | Sequence[Request] | None) -> list[Request]:
-    if isinstance(requests, Sequence) and not isinstance(requests, str):
-        return list(requests)
-    return [] if requests is None else [requests]
 
 
 def _open(path: str | bytes | os.PathLike | None, content: bytes | None) -> Model:

@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from depute.errors import DelegateError, DelegateWarning
+from depute.model import Node
 from depute.runtime import registry
+from depute.runtime.accelerators import accelerators
 from depute.runtime.delegate import Delegate
 from depute.runtime.reference import Reference
 
@@ -20,8 +22,6 @@ Request = str | Delegate | Callable[[], Delegate]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
-# What "auto" tries without a stored choice, in order.
-_ACCELERATORS = ("gpu",)
 # With more of the nodes left on the CPU, the copies would cost an accelerator its gain.
 LEAST_SHARE = 0.9
 
@@ -60,7 +60,9 @@ class Chain:
             self.close()
             raise
 
-    def lineup(self, threads: int | None, stored: Callable[[], "Choice | None"]) -> Lineup:
+    def lineup(
+        self, threads: int | None, stored: Callable[[], "Choice | None"], nodes: Sequence[Node]
+    ) -> Lineup:
         """`threads` is what the user asked for."""
         if not any(type(held) is _Auto for held in self.delegates):
             return Lineup(self.delegates, threads or 1)
@@ -68,7 +70,7 @@ class Chain:
         if (choice := stored()) and (picked := self._as_chosen(choice)):
             threads = threads or choice.threads
         else:
-            picked = self._on_real_hardware()
+            picked = self._on_real_hardware(nodes)
             unproven = None if any(picked is held for held in self.delegates) else picked
         asked = (picked if type(held) is _Auto else held for held in self.delegates)
         delegates = list({id(each): each for each in asked if each is not None}.values())
@@ -141,11 +143,18 @@ class Chain:
             self._report(choice.delegate, "start", error)
             return None
 
-    def _on_real_hardware(self) -> Delegate | None:
+    def _on_real_hardware(self, nodes: Sequence[Node]) -> Delegate | None:
         """Having none is normal, so nothing here is a failure."""
-        for name in _ACCELERATORS:
+        names = accelerators()
+        for name in names:
             try:
-                if (made := self._named(name)) and not getattr(made, "is_software", False):
+                made = self._named(name)
+                if made is None or getattr(made, "is_software", False):
+                    continue
+                device_of(made)
+                if name == names[-1]:  # the plan asks it anyway, and holds it to the same share
+                    return made
+                if [*made.refusals(nodes)].count(None) >= LEAST_SHARE * len(nodes):
                     return made
             except Exception as error:
                 self._dismiss([name])
@@ -191,6 +200,12 @@ def create(make: Delegate | Callable[[], Delegate]) -> Delegate:
     if not isinstance(getattr(made, "name", None), str):
         raise TypeError(f"{type(made).__name__} has no name")
     return made
+
+
+def listed(requests: Request | Sequence[Request] | None) -> list[Request]:
+    if isinstance(requests, Sequence) and not isinstance(requests, str):
+        return list(requests)
+    return [] if requests is None else [requests]
 
 
 def name_of(request: Request) -> str:

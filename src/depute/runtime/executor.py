@@ -164,11 +164,12 @@ class Executor:
         own.update(zip(graph.inputs, (tensor.index for tensor in self.stored.inputs), strict=True))
         given = {tensor: self._array(own[tensor], tensor) for tensor in ends}
         shapes = [tensor.shape for tensor in graph.inputs]
+        offered = [n for each in graph.walk() for n in each.nodes if n not in each.hosted]
         stored = cache(lambda: self._context.choices.load(self._index, shapes))
         while True:
             if not self._chain.delegates:
                 raise RuntimeError("the interpreter is closed")
-            lineup = self._chain.lineup(self._context.threads, stored)
+            lineup = self._chain.lineup(self._context.threads, stored, offered)
             try:
                 plan = Plan(self._context, graph, given, lineup)
                 break
