@@ -1,10 +1,24 @@
 """Which delegate is enough for a model: what `check`, `bench` and `tune` compute."""
 
-from depute.choose.benchmark import bench
-from depute.choose.checking import check
-from depute.choose.page import to_html
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
-from depute.choose.tuning import tune
+
+if TYPE_CHECKING:
+    from depute.choose.benchmark import bench
+    from depute.choose.checking import check
+    from depute.choose.page import to_html
+    from depute.choose.tuning import tune
+else:
+    _HOMES = {"bench": "benchmark", "check": "checking", "to_html": "page", "tune": "tuning"}
+
+    def __getattr__(name: str) -> object:
+        """Each trial's process imports this package, and needs none of these."""
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
 
 __all__ = [
     "BenchResult",

@@ -1,15 +1,18 @@
 """`bench`: how fast each delegate is, cold and hot."""
 
+import os
 from collections.abc import Iterable
 from functools import partial
 
 from depute.choose import candidates, units
 from depute.choose.candidates import Requests
 from depute.choose.checking import share_objection
+from depute.choose.phone.trials import phone_field
 from depute.choose.results import BenchResult
 from depute.choose.samples import Inputs
 from depute.choose.timing.race import Pace, Race
-from depute.choose.trial.trials import Progress, Trials
+from depute.choose.trial.trials import Progress
+from depute.choose.venue import venue
 from depute.choose.workload import Shapes, Source, workload
 from depute.errors import InputError
 
@@ -33,6 +36,8 @@ def bench(
     sustain: units.Duration | None = None,
     profile: bool = False,
     min_share: float | str = 0,
+    adb: bool | str = False,
+    benchmark_binary: str | os.PathLike | None = None,
     tolerance: float | None = None,
     timeout: units.Duration | None = None,
     progress: Progress | None = None,
@@ -41,9 +46,15 @@ def bench(
     pace, counts = _pace(runs, warm_up_runs, min_time, max_time), candidates.thread_counts(threads)
     seconds = None if sustain is None else units.duration(sustain, "the time to sustain")
     objection = partial(share_objection, least=units.fraction(min_share, "the least share"))
-    field = candidates.named(delegates) or candidates.installed()
-    trials = Trials(workload(model, signature, input_shapes, inputs), tolerance, timeout, progress)
-    with Race(trials, pace, profile) as race:
+    if adb and profile:
+        raise InputError("--profile is not for a phone, where a delegate's nodes run as one")
+    if adb:
+        field = phone_field(delegates, is_tuning=False)
+    else:
+        field = candidates.named(delegates) or candidates.installed()
+    work = workload(model, signature, input_shapes, inputs)
+    place = venue(adb, benchmark_binary, work, tolerance, timeout, progress)
+    with place as trials, Race(trials, pace, profile) as race:
         for candidate in field:
             race.enter(candidate, counts, objection)
         trials.require_runnable(race.reports)
@@ -53,7 +64,8 @@ def bench(
             if seconds and is_wanted and not entrant.known.rejected:
                 race.sustain(entrant, seconds)
     measurements = [entrant.measurement() for entrant in race.entrants]
-    return BenchResult(trials.workload.subject, race.interrupted, measurements, race.reports)
+    about = trials.workload.subject
+    return BenchResult(about, race.interrupted, race.problem, measurements, race.reports)
 
 
 def _pace(

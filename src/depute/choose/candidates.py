@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from depute.delegates import Nnapi
 from depute.errors import InputError
 from depute.runtime import registry
-from depute.runtime.chain import Request, name_of
+from depute.runtime.chain import Request, create, listed, name_of
 from depute.runtime.choices import MAX_THREADS
+from depute.runtime.delegate import Delegate
 
 Requests = Request | Sequence[Request]
 
 # The entry point NAME-fp16 is the delegate NAME in float16.
 HALVES = "-fp16"
+LIMITS = {"max_delegated_partitions": "max_partitions", "min_nodes_per_partition": "min_nodes"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,22 @@ class Candidate:
     threads: int = 1
 
 
+@dataclass(frozen=True)
+class Configured:
+    """A delegate with some of `benchmark_model`'s flags. Calling it makes the delegate."""
+
+    name: str
+    flags: dict[str, Any]
+
+    def __call__(self) -> Delegate:
+        if accelerator := self.flags.get("nnapi_accelerator_name"):
+            delegate: Delegate = Nnapi(accelerator, allow_fp16=self.name.endswith(HALVES))
+        else:
+            delegate = create(registry.factory(self.name))
+        vars(delegate).update({LIMITS[f]: n for f, n in self.flags.items() if f in LIMITS})
+        return delegate
+
+
 def installed() -> list[Candidate]:
     """`reference` comes last, being the slowest."""
     names = sorted(registry.installed(), key=lambda name: name == "reference")
@@ -30,10 +50,8 @@ def installed() -> list[Candidate]:
 
 
 def named(requests: Requests | None) -> list[Candidate]:
-    is_many = isinstance(requests, Sequence) and not isinstance(requests, str)
-    listed: list = [*requests] if is_many else [requests] if requests else []  # type: ignore[misc]
     found, known = dict[str, Candidate](), registry.installed()
-    for request in listed:
+    for request in listed(requests):
         name = name_of(request)
         if isinstance(request, str):
             if request not in known:

@@ -1,19 +1,24 @@
 """`check`: what each delegate takes, why not the rest, and whether the results are right."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from depute.choose import candidates, units, wording
 from depute.choose.candidates import Requests
-from depute.choose.results import CheckResult, Report
+from depute.choose.predicting import predictions
+from depute.choose.results import Advice, CheckResult, Report
 from depute.choose.samples import Inputs
 from depute.choose.trial.trials import Progress, Trials
 from depute.choose.workload import Shapes, Source, workload
+from depute.errors import InputError
 
 
 def check(
     model: Source,
     *,
     delegates: Requests | None = None,
+    targets: str | Sequence[str] = (),
+    api_level: int | None = None,
     signature: str | None = None,
     input_shapes: Shapes | None = None,
     inputs: Inputs | None = None,
@@ -22,18 +27,29 @@ def check(
     timeout: units.Duration | None = None,
     progress: Progress | None = None,
 ) -> CheckResult:
-    """Reports on these delegates, or on each that is installed.
+    """Reports on these delegates, or on each that is installed, or predicts for `targets`.
 
     It passes unless one is inaccurate, fails, or takes less than `min_share` of the operators.
     """
     least, named = units.fraction(min_share, "the least share"), candidates.named(delegates)
-    field = named or [each for each in candidates.installed() if each.name != "reference"]
-    trials = Trials(workload(model, signature, input_shapes, inputs), tolerance, timeout, progress)
-    reports = [trials.examine(candidate)[0] for candidate in field]
-    trials.require_runnable(reports)
+    work = workload(model, signature, input_shapes, inputs)
+    wanted = [targets] if isinstance(targets, str) else targets
+    about, reports, advice = work.subject, list[Report](), list[Advice]()
+    if wanted:
+        reports, advice = predictions(work, wanted, api_level)
+    elif api_level is not None:
+        raise InputError("an API level is for the targets litert-nnapi and android")
+    if wanted and not named:
+        about = replace(about, inputs="nothing was run")
+    else:
+        field = named or [each for each in candidates.installed() if each.name != "reference"]
+        trials = Trials(work, tolerance, timeout, progress)
+        tried = [trials.examine(candidate)[0] for candidate in field]
+        trials.require_runnable(tried)
+        reports += tried
     counted = [report for report in reports if named or report.status != "unavailable"]
     failures = [*_failures(counted, least)]
-    return CheckResult(trials.workload.subject, not failures, failures, reports)
+    return CheckResult(about, not failures, failures, reports, advice)
 
 
 def share_objection(report: Report, least: float) -> str | None:

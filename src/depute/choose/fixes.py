@@ -16,7 +16,7 @@ _BY_OPERATOR = {
 }
 # The first that matches counts.
 _BY_REASON = {
-    "max_partitions|min_nodes|limit on partitions": "lift the refusals that split the graph, or "
+    "largest partition|its partition": "lift the refusals that split the graph, or "
     "loosen the delegate's limit on partitions",
     "weights are .*at run time": "freeze the weights into constants before conversion",
     "at run time|depends on its|dynamic|not (a )?constant": "export with fixed sizes, the batch's "

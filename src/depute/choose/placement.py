@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from depute.choose import wording
 from depute.choose.fixes import fix_for
 from depute.choose.results import PartitionSummary, PlacedNode, Refusal, Report
 from depute.model import Node, Tensor
@@ -13,6 +14,7 @@ from depute.summary import cost
 
 # Each takes two passes over the graph.
 _MOST_REFUSALS_TRIED = 64
+_LOW_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Placement:
     unsupported: Collection[Node]
     # The file's nodes that a rewritten one stands for.
     originals: Mapping[Node, Sequence[Node]] = field(default_factory=dict)
+    # Those that run only once, and so cost nothing.
+    free: Collection[Node] = ()
 
 
 def placed(report: Report, graphs: Sequence[Placement]) -> Report:
@@ -68,6 +72,12 @@ def placed(report: Report, graphs: Sequence[Placement]) -> Report:
     )
 
 
+def share_warnings(report: Report) -> list[str]:
+    if not report.nodes or report.share >= _LOW_SHARE:
+        return []
+    return [f"it takes only {wording.share(report.share)} of the operators, under {_LOW_SHARE:.0%}"]
+
+
 def _nodes(name: str, graphs: Sequence[Placement], homes: Mapping[Node, int]) -> list[PlacedNode]:
     found, writers = list[PlacedNode](), dict[Tensor, int]()
     for graph in graphs:
@@ -83,7 +93,7 @@ def _nodes(name: str, graphs: Sequence[Placement], homes: Mapping[Node, int]) ->
                         reason=None if node in homes else graph.refusals[node],
                         runs_on=name if node in homes else graph.fallbacks[node],
                         partition=homes.get(node),
-                        multiply_adds=cost(own),
+                        multiply_adds=0 if own in graph.free else cost(own),
                         output=output.name if output else "",
                         shape=output.shape if output else (),
                         reads=sorted({writers[t] for t in own.inputs if t in writers}),

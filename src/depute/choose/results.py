@@ -190,18 +190,35 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class Advice:
+    """How to set up one platform's delegates in an app."""
+
+    # The targets to try, best first. The last is always XNNPACK.
+    order: tuple[str, ...]
+    # For each of the platform's targets, why it has its place, or none.
+    reasons: dict[str, str]
+    # "kotlin" or "swift"
+    language: str
+    code: str
+
+
+@dataclass(frozen=True)
 class CheckResult:
     subject: Subject
     passed: bool
     # Why it did not pass.
     failures: list[str]
     reports: list[Report]
+    # For each platform among the targets.
+    advice: list[Advice]
 
 
 @dataclass(frozen=True)
 class BenchResult:
     subject: Subject
     interrupted: bool
+    # What interrupted it, unless that was Ctrl-C.
+    problem: str | None
     measurements: list[Measurement]
     reports: list[Report]
 
@@ -210,11 +227,12 @@ class BenchResult:
 class TuneResult:
     subject: Subject
     interrupted: bool
+    problem: str | None
     budget_ms: float | None
-    chosen: Measurement | None
-    # The nearest to the budget, if none meets it.
-    closest: Measurement | None
-    # The file that "auto" finds the choice in.
-    stored: str | None
     candidates: list[Measurement]
     reports: list[Report]
+    chosen: Measurement | None = None
+    # The nearest to the budget, if none meets it.
+    closest: Measurement | None = None
+    # The file that "auto" finds the choice in.
+    stored: str | None = None

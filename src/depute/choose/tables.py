@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from depute.choose import wording
-from depute.choose.results import Measurement, NodeTime, Report
+from depute.choose.results import Advice, Measurement, NodeTime, Report
 
 
 class Table(NamedTuple):
@@ -102,3 +102,8 @@ def slowest_operators(profile: Sequence[NodeTime]) -> Table:
         for op, ms in sorted(times.items(), key=lambda item: -sum(item[1]))
     ]
     return Table(["operator", ">nodes", ">time", ">share"], rows)
+
+
+def advice(found: Advice) -> Table:
+    ranked = dict.fromkeys([*found.order, *found.reasons])
+    return Table(["target", "place"], [(name, found.reasons[name]) for name in ranked])

@@ -1,6 +1,7 @@
 """`tune`: the fastest delegate, or the least that is enough, stored for "auto"."""
 
 import math
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,12 +11,14 @@ import numpy as np
 from depute.choose import candidates, units
 from depute.choose.candidates import HALVES, Candidate, Requests
 from depute.choose.checking import share_objection
+from depute.choose.phone.trials import phone_field
 from depute.choose.results import Measurement, Report, TuneResult
 from depute.choose.samples import Inputs
 from depute.choose.selection import Goal, select
 from depute.choose.timing.entrant import Entrant
 from depute.choose.timing.race import Pace, Race
-from depute.choose.trial.trials import Progress, Trials
+from depute.choose.trial.trials import Progress
+from depute.choose.venue import venue
 from depute.choose.workload import Shapes, Source, Workload, workload
 from depute.errors import InputError
 from depute.runtime.chain import LEAST_SHARE, warn
@@ -25,6 +28,8 @@ from depute.runtime.machine import usable_cores
 _PACE = Pace(runs=30, seconds=1.5, most_seconds=5)
 # One that is this many times slower than the best, and than the budget, is timed no further.
 _HOPELESS = 3
+# Its other cores are the slow ones.
+_ON_A_PHONE = 1, 2, 4
 
 
 def tune(
@@ -40,6 +45,8 @@ def tune(
     runs_per_start: int | None = None,
     min_share: float | str = LEAST_SHARE,
     store: bool = True,
+    adb: bool | str = False,
+    benchmark_binary: str | os.PathLike | None = None,
     tolerance: float | None = None,
     timeout: units.Duration | None = None,
     progress: Progress | None = None,
@@ -52,11 +59,14 @@ def tune(
         raise InputError(f"there is at least 1 run for each start, not {runs_per_start!r}")
     budget_ms = None if budget is None else units.duration(budget, "the budget") * 1e3
     seconds = None if sustain is None else units.duration(sustain, "the time to sustain")
-    counts = candidates.thread_counts(_doublings() if threads is None else threads)
+    usual = _ON_A_PHONE if adb else _doublings()
+    counts = candidates.thread_counts(usual if threads is None else threads)
     objection = partial(_objection, least=units.fraction(min_share, "the least share"))
-    goal, field = Goal(budget_ms, runs_per_start), _field(delegates)
-    trials = Trials(workload(model, signature, input_shapes, inputs), tolerance, timeout, progress)
-    with Race(trials, _PACE, matters=partial(_may_win, goal)) as race:
+    goal = Goal(budget_ms, runs_per_start)
+    field = phone_field(delegates, is_tuning=True) if adb else _field(delegates)
+    work = workload(model, signature, input_shapes, inputs)
+    place = venue(adb, benchmark_binary, work, tolerance, timeout, progress)
+    with place as trials, Race(trials, _PACE, matters=partial(_may_win, goal)) as race:
         for candidate in field:
             limit = math.inf if candidate.is_named else _hopeless_ms(goal, race.entrants)
             race.enter(candidate, counts, objection, by_node_under_ms=limit)
@@ -67,11 +77,12 @@ def tune(
             if entrant.candidate.is_named or _may_win_hot(goal, entrant, timed):
                 race.sustain(entrant, seconds or 0)
     measured, about = [each.measurement() for each in race.entrants], trials.workload.subject
+    found = TuneResult(about, race.interrupted, race.problem, budget_ms, measured, race.reports)
     if race.interrupted:
-        return TuneResult(about, True, budget_ms, None, None, None, measured, race.reports)
+        return found
     judged, chosen, closest = select(measured, goal)
-    path = _stored(trials.workload, chosen, field) if chosen and store else None
-    return TuneResult(about, False, budget_ms, chosen, closest, path, judged, race.reports)
+    path = _stored(work, chosen, field) if chosen and store and not adb else None
+    return replace(found, candidates=judged, chosen=chosen, closest=closest, stored=path)
 
 
 def _field(requests: Requests | None) -> list[Candidate]:

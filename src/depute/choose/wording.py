@@ -5,6 +5,8 @@ import math
 from rich.filesize import decimal
 
 from depute.choose.results import (
+    Advice,
+    BenchResult,
     Difference,
     Estimate,
     Fault,
@@ -129,3 +131,12 @@ def profile(each: Measurement) -> str:
     total = time(sum(node.ms for node in each.profile or ()))
     whole = time(each.latency.median.ms if each.latency else None)
     return f"{candidate(each)}: the nodes take {total} one by one, and {whole} together"
+
+
+def order(advice: Advice) -> str:
+    return f"In {advice.language.title()}, try {', then '.join(advice.order)}"
+
+
+def interruption(result: BenchResult | TuneResult) -> str:
+    cause = f": {result.problem}" if result.problem else ""
+    return f"Interrupted{cause}. This is what was measured until then."

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from depute import ops
 from depute.choose import samples, units
 from depute.choose.results import Subject
 from depute.choose.samples import Inputs, Sample
@@ -71,6 +72,12 @@ def run(executor: Executor, sample: Sample) -> list[np.ndarray]:
         tensors.write(executor, index, value)
     executor.invoke()
     return [tensors.read(executor, tensor.index) for tensor in executor.stored.outputs]
+
+
+def has_memory(executor: Executor) -> bool:
+    """Whether two runs on one input may rightly differ."""
+    graphs = executor.allocate().graph.walk()
+    return any(graph.state_keys or any(map(ops.has_effects, graph.nodes)) for graph in graphs)
 
 
 def workload(

@@ -5,15 +5,17 @@ from functools import cache
 
 from depute.choose.accuracy import Shaken, Standard, Values, judged
 from depute.choose.results import Difference
-from depute.choose.workload import Workload
+from depute.choose.workload import Workload, has_memory
 from depute.errors import InvokeError
 
 
 class Yardstick:
     def __init__(self, workload: Workload) -> None:
         self._workload, self._shaken = workload, cache(self._shake)
+        executor = workload.open(["reference"])
+        self.has_memory = has_memory(executor)
         try:
-            self.wanted = workload.outputs(workload.open(["reference"]))
+            self.wanted = workload.outputs(executor)
         except InvokeError as error:
             inputs = workload.subject.inputs
             raise InvokeError(f"it cannot run on the {inputs}; give it others: {error}") from None

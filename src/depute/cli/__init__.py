@@ -17,7 +17,7 @@ app.command()(run.run)
 app.command()(inspect.inspect)
 app.command()(choosing.check)
 app.command(cls=benchmark_model.Command)(choosing.bench)
-app.command()(choosing.tune)
+app.command(cls=benchmark_model.PhoneCommand)(choosing.tune)
 app.command()(delegates.delegates)
 app.command()(demo.demo)
 

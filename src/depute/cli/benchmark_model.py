@@ -1,17 +1,15 @@
-"""Lets `depute bench` take the flags of LiteRT's `benchmark_model`."""
+"""What Typer cannot parse: the flags of LiteRT's `benchmark_model`, and `--adb [SERIAL]`."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
 from depute.cli.terminal import BadInput
-from depute.runtime import registry
-from depute.runtime.chain import Request, create
-from depute.runtime.delegate import Delegate
+from depute.runtime.chain import Request
 
 _RENAMED = {
     "num_threads": "--threads={}",
@@ -29,52 +27,61 @@ _DELEGATES = {
     "use_nnapi": ("nnapi", "nnapi_allow_fp16"),
     "use_coreml": ("coreml", None),
 }
-_LIMITS = {"max_delegated_partitions": "max_partitions", "min_nodes_per_partition": "min_nodes"}
+_LIMITS = "max_delegated_partitions", "min_nodes_per_partition"
 _BOOLEANS = {
     *_SWITCHES,
     *_DELEGATES,
     *(flag for _, flag in _DELEGATES.values() if flag),
     "report_peak_memory_footprint",  # it always is
 }
-_OTHERS = {*_RENAMED, *_LIMITS, "graph", "input_layer", "input_layer_shape", "warmup_min_secs"}
+_OTHERS = {
+    *_RENAMED,
+    *_LIMITS,
+    "graph",
+    "nnapi_accelerator_name",
+    "input_layer",
+    "input_layer_shape",
+    "warmup_min_secs",
+}
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
-class Command(TyperCommand):
+class PhoneCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        pairs = zip(args, [*args[1:], "-"], strict=True) if args else ()
+        words = [
+            f"{word}=" if word == "--adb" and not _is_serial(after) else word
+            for word, after in pairs
+        ]
+        return super().parse_args(ctx, words)
+
+
+class Command(PhoneCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta[__name__], ours = _split(args)
         return super().parse_args(ctx, [*_translated(ctx.meta[__name__]), *ours])
 
 
-@dataclass(frozen=True)
-class _Limited:
-    """Makes the delegate in the trial's process."""
-
-    name: str
-    limits: dict[str, int]
-
-    def __call__(self) -> Delegate:
-        delegate = create(registry.factory(self.name))
-        vars(delegate).update(self.limits)
-        return delegate
+def _is_serial(word: str) -> bool:
+    return not (word.startswith("-") or word.endswith(".tflite") or os.path.isfile(word))
 
 
-def delegates(context: typer.Context, named: Sequence[str]) -> list[Request]:
+def delegates(context: typer.Context, named: Sequence[str], on_phone: bool) -> list[Request]:
     """As in `benchmark_model`, turning none on means the CPU."""
+    from depute.choose.candidates import Configured
+
     flags, names = context.meta[__name__], [*named]
     for flag, (name, allows_halves) in _DELEGATES.items():
         if flags.get(flag):
             # It has float16 on a GPU unless told otherwise, and depute has not: so both.
             halves = flags.get(allows_halves, None if name == "gpu" else False)
             names += [name] * (not halves) + [f"{name}-fp16"] * (halves is not False)
-    if not names and flags.keys() & _DELEGATES.keys():
-        names = ["simd"]
-    limits = {own: n for flag, own in _LIMITS.items() if (n := _number(flags, flag)) > 0}
-    if not limits:
-        return [*names]
-    known = registry.installed()
-    limited = known.keys() - registry.BUILT_IN.keys()
-    return [_Limited(name, limits) if name in limited else name for name in names or known]
+    limits = {flag: n for flag in _LIMITS if (n := _number(flags, flag)) > 0}
+    accelerator = {flag: flags[flag] for flag in ["nnapi_accelerator_name"] if flags.get(flag)}
+    if not names and (limits or accelerator or flags.keys() & _DELEGATES.keys()):
+        names = ["xnnpack" if on_phone else "simd"]
+    own = {name: limits | (accelerator if name.startswith("nnapi") else {}) for name in names}
+    return [Configured(name, options) if options else name for name, options in own.items()]
 
 
 def _split(arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:

@@ -32,12 +32,29 @@ Tolerance = Annotated[
 Timeout = Annotated[
     str | None, typer.Option(help="When one step of a trial counts as a hang.", metavar="TIME")
 ]
+Adb = Annotated[
+    str | None,
+    typer.Option(
+        help="Run Google's delegates on a phone. With several, say which.", metavar="[SERIAL]"
+    ),
+]
+Binary = Annotated[Path | None, typer.Option(help="LiteRT's benchmark_model, built for the phone.")]
 Html = Annotated[Path | None, typer.Option(help="Also write the report as one HTML file.")]
 
 
 def check(
     model: ModelArgument,
     delegate: Delegates = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Predict for an app: android, ios, litert-xnnpack, litert-gpu, litert-nnapi or "
+            "litert-coreml. Repeat it for more."
+        ),
+    ] = None,
+    api_level: Annotated[
+        int | None, typer.Option(help="Android's, for NNAPI. Default: 30.")
+    ] = None,
     min_share: Annotated[
         str, typer.Option(help="Fail if one takes less of the operators.", metavar="SHARE")
     ] = "0",
@@ -52,6 +69,8 @@ def check(
     """Show what each delegate takes, why not the rest, and whether its results are right."""
     arguments = dict(
         delegates=delegate,
+        targets=target or (),
+        api_level=api_level,
         min_share=min_share,
         signature=signature,
         input_shapes=input_shape,
@@ -81,6 +100,8 @@ def bench(
     min_share: Annotated[
         str, typer.Option(help="Skip those that take less of the operators.", metavar="SHARE")
     ] = "0",
+    adb: Adb = None,
+    benchmark_binary: Binary = None,
     signature: Signature = None,
     input_shape: Shapes = None,
     inputs: Inputs = None,
@@ -91,7 +112,7 @@ def bench(
 ) -> None:
     """Time each delegate, cold and hot. It also takes benchmark_model's common flags."""
     arguments = dict(
-        delegates=benchmark_model.delegates(context, delegate or []),
+        delegates=benchmark_model.delegates(context, delegate or [], adb is not None),
         threads=threads or 1,
         runs=runs,
         warm_up_runs=warm_up_runs,
@@ -100,6 +121,8 @@ def bench(
         sustain=sustain,
         profile=profile,
         min_share=min_share,
+        adb=adb or adb is not None,
+        benchmark_binary=benchmark_binary,
         signature=signature,
         input_shapes=input_shape,
         inputs=inputs or None,
@@ -128,6 +151,8 @@ def tune(
         int | None, typer.Option(help="Spread the start-up over this many runs.")
     ] = None,
     store: Annotated[bool, typer.Option(help="Keep the choice for delegates='auto'.")] = True,
+    adb: Adb = None,
+    benchmark_binary: Binary = None,
     signature: Signature = None,
     input_shape: Shapes = None,
     inputs: Inputs = None,
@@ -145,6 +170,8 @@ def tune(
         runs_per_start=runs_per_start,
         min_share=min_share,
         store=store,
+        adb=adb or adb is not None,
+        benchmark_binary=benchmark_binary,
         signature=signature,
         input_shapes=input_shape,
         inputs=inputs or None,
@@ -177,6 +204,8 @@ def _report(
                 write_atomically(html, to_html(result).encode())
             except OSError as error:
                 raise BadInput(f"{html}: {error.strerror}") from None
+    if problem := getattr(result, "problem", None):
+        raise BadInput(problem)
     if getattr(result, "interrupted", False):
         raise typer.Exit(terminal.INTERRUPTED)
     return result

@@ -16,6 +16,11 @@ def show(result: CheckResult | BenchResult | TuneResult) -> None:
     if isinstance(result, CheckResult):
         for report in result.reports:
             _report(report)
+        for advice in result.advice:
+            say()
+            say(wording.order(advice), "bold")
+            _table(tables.advice(advice))
+            print(f"\n{advice.code.rstrip()}")
         say()
         for failure in result.failures:
             say(f"failed: {failure}", "bold red")
@@ -23,9 +28,12 @@ def show(result: CheckResult | BenchResult | TuneResult) -> None:
             say("passed", "bold green")
         return
     _measurements(result.measurements if isinstance(result, BenchResult) else result.candidates)
+    for report in result.reports:
+        for warning in report.warnings:
+            say(f"warning: {report.name}: {warning}", "yellow")
     if result.interrupted:
         say()
-        say("Interrupted. This is what was measured until then.", "yellow")
+        say(wording.interruption(result), "yellow")
     elif isinstance(result, TuneResult):
         say()
         say(wording.verdict(result), "bold green" if result.chosen else "bold red")

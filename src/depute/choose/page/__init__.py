@@ -28,6 +28,7 @@ def to_html(result: Result) -> str:
         tag("p", wording.subject(about), kind="faint"),
         *_verdict(result),
         *_timing(result, palette),
+        *_advice(result),
         tag("h2", "Where each operator runs"),
         *(_delegate(result, i, palette) for i in range(len(result.reports))),
         tag("footer", f"depute {about.depute_version}", kind="faint"),
@@ -57,7 +58,7 @@ def _verdict(result: Result) -> Iterator[Element]:
     if isinstance(result, CheckResult):
         lines, good = result.failures or ["The check passed."], result.passed
     elif result.interrupted:
-        lines, good = ["Interrupted. This is what was measured until then."], False
+        lines, good = [wording.interruption(result)], False
     elif isinstance(result, TuneResult):
         lines, good = [wording.verdict(result)], result.chosen is not None
     else:
@@ -78,6 +79,13 @@ def _timing(result: Result, palette: Palette) -> Iterator[Element | None]:
     if chart := _present(charts.over_time(measured, budget, palette)):
         yield from (tag("h2", "Latency over time"), *chart, table(tables.heat(measured)))
     yield from _profiles(measured)
+
+
+def _advice(result: Result) -> Iterator[Element | None]:
+    for each in result.advice if isinstance(result, CheckResult) else ():
+        code = tag("pre")
+        code.text = each.code  # it is our own, and has lines
+        yield from (tag("h2", wording.order(each)), table(tables.advice(each)), code)
 
 
 def _present(element: Element | None) -> list[Element]:

@@ -50,7 +50,7 @@ class Palette:
     """Each delegate keeps its colour all over the page."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._names = [name for name in dict.fromkeys(["simd", *names]) if name != "reference"]
+        self._names = [n for n in dict.fromkeys(["simd", *names]) if n not in ("reference", "CPU")]
 
     def __call__(self, name: str) -> str:
         return f"c{self._names.index(name) % _COLOURS}" if name in self._names else "grey"

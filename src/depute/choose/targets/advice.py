@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from depute.choose.results import Advice
 from depute.choose.targets import snippets
 from depute.choose.targets.catalog import (
     NNAPI,
@@ -27,17 +28,6 @@ class Share:
     partitions: int
     # As in `Prediction`.
     failure: str | None = None
-
-
-@dataclass(frozen=True)
-class Advice:
-    # The targets to try, best first. The last is always XNNPACK.
-    order: tuple[str, ...]
-    # For each of the platform's targets, why it has its place, or none.
-    reasons: dict[str, str]
-    # "kotlin" or "swift"
-    language: str
-    code: str
 
 
 def advise(platform: str, shares: Mapping[str, Share], api_level: int | None = None) -> Advice:

@@ -11,7 +11,7 @@ from depute.choose.results import Measurement, Report
 from depute.choose.timing import heat
 from depute.choose.timing.latency import Round, latency, timeline
 from depute.choose.timing.sensors import Sensors
-from depute.choose.trial.child import Child, TrialError
+from depute.choose.trial.child import Conversation, TrialError
 from depute.choose.trial.trials import Trials
 
 
@@ -31,7 +31,7 @@ class Entrant:
             report.runs_on_cpu,
             report.share,
         )
-        self._child: Child | None = None
+        self._child: Conversation | None = None
         self._began: float | None = None
 
     @property
@@ -87,7 +87,7 @@ class Entrant:
             child.close()
 
     @contextmanager
-    def _asking(self) -> Iterator[Child]:
+    def _asking(self) -> Iterator[Conversation]:
         """A failure rules it out."""
         assert self._child
         try:

@@ -10,15 +10,12 @@ import numpy as np
 
 from depute.choose import wording
 from depute.choose.candidates import Candidate
+from depute.choose.phone.adb import Disconnected
 from depute.choose.results import Report
 from depute.choose.timing.entrant import Entrant
 from depute.choose.timing.latency import Round
-from depute.choose.timing.sensors import Sensors
 from depute.choose.trial.trials import Trials
 
-_ROUND = 0.1
-# A sustained run has at least this many rounds, unless single runs are longer.
-_LEAST_ROUNDS, _LONGEST_ROUND = 40, 0.25
 # A device within this many degrees of how it began is cold again.
 _COOL, _LONGEST_WAIT = 3, 300
 
@@ -39,7 +36,7 @@ class Pace:
 
 
 class Race:
-    """Use it in a `with`, which ends every child. Ctrl-C there sets `interrupted`."""
+    """Use it in a `with`, which ends every child. Ctrl-C or a lost phone ends it early."""
 
     def __init__(
         self,
@@ -50,19 +47,21 @@ class Race:
     ) -> None:
         """One that no longer `matters` among the others gets no more turns."""
         self._trials, self._pace, self._profile, self._matters = trials, pace, profile, matters
-        self._sensors = Sensors()
+        self._sensors = trials.sensors
         self._cold = self._sensors.celsius()
         self.entrants: list[Entrant] = []
         self.reports: list[Report] = []
         self.interrupted = False
+        self.problem: str | None = None
 
     def __enter__(self) -> "Race":
         return self
 
-    def __exit__(self, kind: type | None, *_: object) -> bool:
+    def __exit__(self, kind: type | None, error: object, _: object) -> bool:
         for entrant in self.entrants:
             entrant.close()
-        self.interrupted = kind is KeyboardInterrupt
+        self.interrupted = kind in (KeyboardInterrupt, Disconnected)
+        self.problem = str(error) if kind is Disconnected else None
         return self.interrupted
 
     def enter(
@@ -99,7 +98,7 @@ class Race:
             done = min(self._pace.progress(entrant.rounds) for entrant in going)
             for entrant in going:
                 self._trials.progress(f"timing {wording.candidate(entrant.known)}", done)
-                entrant.run(min(_ROUND, self._pace.seconds), entrant.rounds)
+                entrant.run(min(self._trials.turn, self._pace.seconds), entrant.rounds)
         for entrant in field:
             entrant.finish(self._profile)
 
@@ -108,8 +107,9 @@ class Race:
         self._cool_down()
         entrant.open(self._trials)
         rounds, done = entrant.hot_rounds, 0.0
+        length = min(seconds / self._trials.sustained_rounds, self._trials.longest_round)
         while entrant.is_open and done < seconds:
-            entrant.run(min(seconds / _LEAST_ROUNDS, _LONGEST_ROUND), rounds)
+            entrant.run(length, rounds)
             if rounds:
                 last, name = rounds[-1], wording.candidate(entrant.known)
                 done, now = last.start + last.seconds, wording.time(float(np.median(last.ms)))
@@ -125,7 +125,7 @@ class Race:
         if entrant.is_open and (entrant.known.first_run_ms or 0) < pace.warm_up_seconds * 1e3:
             entrant.run(pace.warm_up_seconds, spent)
         if entrant.is_open:
-            entrant.run(min(_ROUND, pace.seconds), entrant.rounds)
+            entrant.run(min(self._trials.turn, pace.seconds), entrant.rounds)
 
     def _goes_on(self, entrant: Entrant) -> bool:
         is_due = entrant.is_open and self._pace.progress(entrant.rounds) < 1

@@ -1,5 +1,6 @@
 """Temperature and clock speed, where Linux or Android offers them."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,13 +20,15 @@ class Sensors:
         self._clocks = _found("devices/system/cpu/cpufreq/policy*/scaling_cur_freq")
 
     def celsius(self) -> float | None:
-        """Of the hottest."""
-        readings = _thousandths(self._thermometers)
-        return max((each for each in readings if _COLDEST <= each <= _HOTTEST), default=None)
+        return hottest(_thousandths(self._thermometers))
 
     def megahertz(self) -> float | None:
         """Of the fastest core, which is one that has work."""
         return max(_thousandths(self._clocks), default=None)
+
+
+def hottest(readings: Iterable[float]) -> float | None:
+    return max((each for each in readings if _COLDEST <= each <= _HOTTEST), default=None)
 
 
 def _found(pattern: str) -> list[Path]:

@@ -10,7 +10,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import cloudpickle
 
@@ -35,6 +35,18 @@ class TrialError(Exception):
         self.status, self.problem = status, problem
 
 
+class Conversation(Protocol):
+    """With a delegate on trial. A method is one of `Worker`'s."""
+
+    def ask(self, method: str, *arguments: object) -> Any: ...
+
+    def begin(self, method: str, *arguments: object) -> None: ...
+
+    def answer(self, grace: float = 0) -> Any: ...
+
+    def close(self) -> None: ...
+
+
 class Child:
     """`deadline` is the seconds that any one step may take. `tell` hears of each as it begins."""
 
@@ -57,7 +69,6 @@ class Child:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def ask(self, method: str, *arguments: object) -> Any:
-        """Calls a method of `Worker`."""
         self.begin(method, *arguments)
         return self.answer()
 

@@ -10,8 +10,10 @@ from depute import ops
 from depute.choose import units, wording
 from depute.choose.accuracy import Standard
 from depute.choose.candidates import Candidate
+from depute.choose.placement import share_warnings
 from depute.choose.results import Accuracy, Report
-from depute.choose.trial.child import Child, TrialError
+from depute.choose.timing.sensors import Sensors
+from depute.choose.trial.child import Child, Conversation, TrialError
 from depute.choose.workload import Workload
 from depute.choose.yardstick import Yardstick
 from depute.errors import InputError, PrepareError
@@ -22,11 +24,15 @@ Progress = Callable[[str, float | None], None]
 
 # A step may take this long, and longer for a model that is large or slow on `reference`.
 _DEADLINE, _BYTES_A_SECOND, _TIMES_REFERENCE = 30, 10e6, 10
-_LOW_SHARE = 0.8
 _SECONDS_FOR_THE_SLOW = 2
 
 
 class Trials:
+    # The seconds of a candidate's turn.
+    turn: float = 0.1
+    # A sustained run has at least this many rounds, of at most this many seconds.
+    sustained_rounds, longest_round = 40, 0.25
+
     def __init__(
         self,
         workload: Workload,
@@ -39,6 +45,7 @@ class Trials:
         deadline = None if timeout is None else units.duration(timeout, "the timeout")
         self.workload, self._tolerance = workload, tolerance
         self.progress = progress or (lambda *_: None)
+        self.sensors = Sensors()
         self._unknown: PrepareError | None = None
         start = time.perf_counter()
         self._yardstick = self._on_reference()
@@ -46,7 +53,7 @@ class Trials:
         large = len(workload.model.content) / _BYTES_A_SECOND
         self._deadline = deadline or round(_DEADLINE + slow + large)
 
-    def child(self, candidate: Candidate) -> Child:
+    def child(self, candidate: Candidate) -> Conversation:
         def tell(stage: str) -> None:
             self.progress(f"{candidate.name}: {stage}", None)
 
@@ -80,7 +87,7 @@ class Trials:
         if self._unknown and not any(report.nodes for report in reports):
             raise self._unknown
 
-    def _verified(self, child: Child, report: Report, by_node_under_ms: float) -> Report:
+    def _verified(self, child: Conversation, report: Report, by_node_under_ms: float) -> Report:
         standard = Standard.of(report.precision, self._tolerance)
         try:
             got, ms = child.ask("outputs")
@@ -89,7 +96,7 @@ class Trials:
                 raise
             with suppress(TrialError):  # a wrong value may have become a later node's index
                 if (found := child.ask("judge_nodes", standard, math.inf))[1]:
-                    return _with_accuracy(report, Accuracy([], *found))
+                    return with_accuracy(report, Accuracy([], *found))
             raise
         if self._yardstick is None:
             return report
@@ -103,7 +110,7 @@ class Trials:
             taken, allowed = [n for n in report.nodes if n.delegated], [d.allowed for d in outputs]
             found = child.ask("turning_point", taken, self._yardstick.wanted, allowed)
             faults = [found] if found else []
-        return _with_accuracy(report, Accuracy(outputs, judged, faults))
+        return with_accuracy(report, Accuracy(outputs, judged, faults))
 
     def _what_it_would_take(self, candidate: Candidate, report: Report) -> Report:
         with suppress(TrialError), closing(self.child(candidate)) as child:
@@ -112,10 +119,7 @@ class Trials:
         return report
 
     def _warnings(self, report: Report) -> list[str]:
-        found = []
-        if report.nodes and report.share < _LOW_SHARE:
-            share = wording.share(report.share)
-            found.append(f"it takes only {share} of the operators, under {_LOW_SHARE:.0%}")
+        found = share_warnings(report)
         if self._unknown and report.status == "ok":
             found.append(f"its results are not checked, for reference lacks {self._unknown}")
         return found
@@ -135,7 +139,7 @@ def _is_reference(candidate: Candidate) -> bool:
     return candidate.request == "reference" or type(candidate.request) is Reference
 
 
-def _with_accuracy(report: Report, accuracy: Accuracy) -> Report:
+def with_accuracy(report: Report, accuracy: Accuracy) -> Report:
     report, drifting = replace(report, accuracy=accuracy), accuracy.outputs
     if accuracy.faults:
         cause = wording.fault(accuracy.faults[0])

@@ -9,14 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from depute import ops
 from depute.choose.accuracy import Standard, Values, difference
 from depute.choose.placement import Placement, placed
 from depute.choose.proxy import Dry
 from depute.choose.results import Fault, NodeTime, PlacedNode, Report
 from depute.choose.timing.latency import Round
 from depute.choose.trial import drift, profile
-from depute.choose.workload import Workload, run
+from depute.choose.workload import Workload, has_memory, run
 from depute.runtime import registry
 from depute.runtime.chain import Request, create, device_of
 from depute.runtime.plan import Plan
@@ -113,8 +112,7 @@ class Worker:
 
     def changed_output(self) -> str | None:
         """One that the last run gave otherwise than the first, if the model has no memory."""
-        graphs = [*self._executor.allocate().graph.walk()]
-        if not any(g.state_keys or any(map(ops.has_effects, g.nodes)) for g in graphs):
+        if not has_memory(self._executor):
             outputs = self._executor.stored.outputs
             for tensor, last, first in zip(outputs, self._latest, self._first, strict=True):
                 if difference(tensor, [last], [first]).error > _CHANGED:

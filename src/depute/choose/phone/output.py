@@ -1,0 +1,74 @@
+"""Reads what `benchmark_model` prints."""
+
+import re
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?"
+_TIMINGS = re.compile(
+    rf"Inference timings in us: Init: ({_NUMBER}), First inference: ({_NUMBER}), .*"
+    rf"Inference \(avg\): ({_NUMBER})"
+)
+_PERCENTILES = {"min": 0, "p5": 0.05, "median": 0.5, "p95": 0.95, "max": 1}
+_MOST_TIMES = 512
+
+
+@dataclass(frozen=True)
+class Timings:
+    start_up_ms: float
+    first_run_ms: float
+    runs: int
+    # Made to fit its summary, since it prints no single runs.
+    ms: np.ndarray
+    peak_memory_bytes: int | None
+
+
+def timings(text: str) -> Timings | None:
+    if not (found := _TIMINGS.search(text)):
+        return None
+    start_up, first_run, mean = (float(us) / 1e3 for us in found.groups())
+    # The last summary is that of the timed runs, and the one before it that of the warm-up.
+    summary = ["", *re.findall(r"\bcount=.*", text[: found.start()])][-1]
+    figures = {name: float(n) for name, n in re.findall(rf"(\w+)=({_NUMBER})", summary)}
+    runs = max(int(figures.get("count", 1)), 1)
+    memory = re.search(rf"peak memory footprint \(MB\)[^:\n]*: ({_NUMBER})", text)
+    peak = round(float(memory[1]) * 2**20) if memory else None
+    ms = np.maximum(_spread(figures, mean, min(runs, _MOST_TIMES)), 1e-3)  # it counts in us
+    return Timings(start_up, first_run, runs, ms, peak)
+
+
+def _spread(us: dict[str, float], mean_ms: float, count: int) -> np.ndarray:
+    """In no order, so that a batch of them is like the whole."""
+    shares = np.random.default_rng(0).permutation((np.arange(count) + 0.5) / count)
+    if us.keys() >= _PERCENTILES.keys():
+        return np.interp(
+            shares, [*_PERCENTILES.values()], [us[name] / 1e3 for name in _PERCENTILES]
+        )
+    if us.get("std"):  # older builds print no percentiles
+        normal = NormalDist(mean_ms, us["std"] / 1e3)
+        low, high = us.get("min", 0) / 1e3, us.get("max", np.inf) / 1e3
+        return np.clip([*map(normal.inv_cdf, shares)], low, high)
+    return np.full(count, mean_ms)
+
+
+def nodes_taken(text: str, kernel: str) -> tuple[int, int] | None:
+    """And of how many. `kernel` is a part of the name of the delegate's node."""
+    replaced = re.findall(r"Replacing (\d+) out of (\d+) node\(s\) with delegate \((.*?)\)", text)
+    own = [(int(some), int(total)) for some, total, name in replaced if kernel in name.lower()]
+    return (sum(some for some, _ in own), sum(total for _, total in own)) if own else None
+
+
+def is_whole(text: str) -> bool:
+    return "will be completely executed by the delegate" in text
+
+
+def is_unused(text: str) -> bool:
+    """It then times the CPU, and still succeeds."""
+    return bool(re.search("will not be executed by|acceleration is unsupported", text))
+
+
+def errors(text: str) -> str:
+    lines = re.findall(r"^(?:ERROR: )+(.*\S)", text, re.MULTILINE)
+    return " ".join(line for line in lines if line != "Benchmarking failed.")[-300:]

@@ -1,0 +1,192 @@
+"""Puts the model on the phone, examines a delegate there, and clears up."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from depute.choose.accuracy import Standard
+from depute.choose.candidates import HALVES, Candidate, Configured, Requests
+from depute.choose.phone import output
+from depute.choose.phone.adb import Adb, Disconnected
+from depute.choose.phone.sensors import PhoneSensors
+from depute.choose.phone.tool import FOLDER, PROGRAM, Tool
+from depute.choose.placement import share_warnings
+from depute.choose.predicting import predictions
+from depute.choose.results import Accuracy, Report
+from depute.choose.trial.child import TrialError
+from depute.choose.trial.trials import Progress, Trials, with_accuracy
+from depute.choose.units import Duration
+from depute.choose.workload import Workload
+from depute.errors import InputError
+from depute.runtime.chain import listed, name_of
+
+_FLAGS = {
+    "xnnpack": ["--use_xnnpack=true"],
+    "gpu": ["--use_gpu=true", "--gpu_precision_loss_allowed=false"],
+    "gpu-fp16": ["--use_gpu=true", "--gpu_precision_loss_allowed=true"],
+    "nnapi": ["--use_nnapi=true"],
+    "nnapi-fp16": ["--use_nnapi=true", "--nnapi_allow_fp16=true"],
+}
+_RESULTS = f"{FOLDER}/outputs.bin"
+_OLDEST_NNAPI = 27
+
+
+def phone_field(requests: Requests | None, is_tuning: bool) -> list[Candidate]:
+    """`tune` adds the CPU, and each one's float16 form."""
+    asked = {name_of(each).removeprefix("litert-"): each for each in listed(requests)}
+    for name, request in asked.items():
+        if name not in _FLAGS or not isinstance(request, str | Configured):
+            raise InputError(f"a phone has no delegate {name!r}: choose from {', '.join(_FLAGS)}")
+    implied = {"xnnpack", *(name + HALVES for name in asked)} if is_tuning else set()
+    names = (name for name in _FLAGS if not asked or name in {*asked, *implied})
+    return [Candidate(asked.get(name, name), name, is_named=bool(asked)) for name in names]
+
+
+@contextmanager
+def on_phone(
+    serial: str | None,
+    binary: str | os.PathLike | None,
+    workload: Workload,
+    tolerance: float | None,
+    timeout: Duration | None,
+    progress: Progress | None,
+) -> Iterator[Trials]:
+    if binary is None:
+        raise InputError("--adb needs --benchmark-binary: LiteRT's benchmark_model, for Android")
+    if not os.path.isfile(binary):
+        raise InputError(f"{binary}: there is no such file")
+    adb = Adb(serial)
+    with tempfile.TemporaryDirectory() as scratch:
+        trials = _PhoneTrials(adb, Path(scratch), workload, tolerance, timeout, progress)
+        try:
+            trials.install(Path(binary))
+            yield trials
+        finally:
+            with suppress(Disconnected):  # the next run begins by removing it
+                adb.shell("rm", "-rf", FOLDER)
+
+
+class _PhoneTrials(Trials):
+    turn, sustained_rounds, longest_round = 1, 12, 10
+
+    def __init__(
+        self,
+        adb: Adb,
+        scratch: Path,
+        workload: Workload,
+        tolerance: float | None,
+        timeout: Duration | None,
+        progress: Progress | None,
+    ) -> None:
+        self._adb, self._scratch = adb, scratch
+        name, level = (
+            adb.read(f"getprop ro.{p}").strip() for p in ("product.model", "build.version.sdk")
+        )
+        self._api_level = max(int(level), _OLDEST_NNAPI) if level.isdecimal() else None
+        self._phone = f"{name or 'a phone'} ({adb.serial})"
+        about = replace(workload.subject, machine=self._phone, inputs="1 input")
+        first = replace(workload, samples=workload.samples[:1], subject=about)
+        super().__init__(first, tolerance, timeout, progress)
+        self.sensors = PhoneSensors(adb)
+
+    def install(self, binary: Path) -> None:
+        """Everything gets a name of ours there."""
+        self.progress("copying to the phone", None)
+        adb, work = self._adb, self.workload
+        adb.shell("rm", "-rf", FOLDER)
+        adb.shell("mkdir", "-p", FOLDER)
+        adb.push(binary, PROGRAM)
+        adb.shell("chmod", "755", PROGRAM)
+        self._flags = [f"--graph={self._push(work.source, 'model.tflite')}"]
+        self._flags += "--report_peak_memory_footprint=true", *self._input_flags()
+        keys = [each.key for each in work.model.signatures if each.subgraph == work.subgraph]
+        if keys and (work.subgraph or len(work.model.signatures) > 1):
+            self._flags.append(f"--signature_to_run_for={keys[0]}")
+
+    def child(self, candidate: Candidate) -> Tool:
+        more = candidate.request.flags if isinstance(candidate.request, Configured) else {}
+        own = [*_FLAGS[candidate.name], *(f"--{flag}={value}" for flag, value in more.items())]
+        flags = [*self._flags, f"--num_threads={candidate.threads}", *own]
+        return Tool(self._adb, flags, self._deadline)
+
+    def examine(
+        self, candidate: Candidate, by_node_under_ms: float = 0
+    ) -> tuple[Report, float | None]:
+        self.progress(f"{candidate.name}: starting on the phone", None)
+        name = candidate.name.removesuffix(HALVES)
+        (report,), _ = predictions(self.workload, [f"litert-{name}"], self._api_level)
+        report = replace(
+            report,
+            name=candidate.name,
+            device=f"LiteRT on {self._phone}; the nodes are {report.device}",
+            precision="float16" if candidate.name != name else "float32",
+            nodes=[replace(n, runs_on=candidate.name) if n.delegated else n for n in report.nodes],
+        )
+        try:
+            with closing(self.child(candidate)) as tool:
+                self._adb.shell("rm", "-f", _RESULTS)
+                start_up = tool.ask("prepare", f"--output_filepath={_RESULTS}")
+        except TrialError as error:
+            return replace(report, status=error.status, problem=error.problem), None
+        if output.is_unused(tool.text):
+            return replace(report, status="unavailable", problem="the phone did not use it"), None
+        report = replace(report, share=_share(report, tool.text, name))
+        return self._compared(replace(report, warnings=share_warnings(report))), start_up
+
+    def require_runnable(self, reports: object) -> None:
+        """The phone's runtime may have operators that depute lacks."""
+
+    def _push(self, source: str | bytes, name: str) -> str:
+        local = Path(source) if isinstance(source, str) else self._scratch / name
+        if isinstance(source, bytes):
+            local.write_bytes(source)
+        self._adb.push(local, f"{FOLDER}/{name}")
+        return f"{FOLDER}/{name}"
+
+    def _input_flags(self) -> list[str]:
+        """It goes by the inputs' order. Their own names could hold its separators."""
+        sample, graph = (
+            self.workload.samples[0],
+            self.workload.model.subgraphs[self.workload.subgraph],
+        )
+        values = {f"input{i}": sample[tensor.index] for i, tensor in enumerate(graph.inputs)}
+        self._has_inputs = all(v.ndim and not v.dtype.hasobject for v in values.values())
+        if not values or not self._has_inputs:
+            return []
+        files = (f"{name}:{self._push(v.tobytes(), name + '.bin')}" for name, v in values.items())
+        return [
+            f"--input_layer={','.join(values)}",
+            f"--input_layer_shape={':'.join(','.join(map(str, v.shape)) for v in values.values())}",
+            f"--input_layer_value_files={','.join(files)}",
+        ]
+
+    def _compared(self, report: Report) -> Report:
+        """The file has the bytes of the last run's outputs, one after another."""
+        yardstick = self._yardstick
+        if yardstick and self._has_inputs and not yardstick.has_memory:
+            content = self._adb.pull(_RESULTS, self._scratch / "outputs.bin")
+            wanted = [np.asarray(values[0]) for values in yardstick.wanted]
+            ends = np.cumsum([0, *(each.nbytes for each in wanted)])
+            if content and len(content) == ends[-1] and not any(w.dtype.hasobject for w in wanted):
+                got = [
+                    [np.frombuffer(content, each.dtype, each.size, start).reshape(each.shape)]
+                    for each, start in zip(wanted, ends, strict=False)
+                ]
+                found = yardstick.differences(got, Standard.of(report.precision, self._tolerance))
+                return with_accuracy(report, Accuracy(found, 0, []))
+        return replace(report, warnings=[*report.warnings, "its results are not checked"])
+
+
+def _share(predicted: Report, text: str, name: str) -> float:
+    """As the phone reports it, if it does. Weights that the CPU converts once do not count."""
+    if output.is_whole(text):
+        return 1
+    own = sum(node.delegated for node in predicted.nodes), len(predicted.nodes)
+    taken, total = output.nodes_taken(text, name) or own
+    left = [node for node in predicted.nodes if node.op == "DEQUANTIZE" and not node.delegated]
+    return min(taken / max(total - sum(not node.multiply_adds for node in left), 1), 1)

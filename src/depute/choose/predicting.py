@@ -1,0 +1,63 @@
+"""Reports on Google's delegates, from their rules instead of a trial."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from depute import ops
+from depute.choose import targets
+from depute.choose.placement import Placement, placed, share_warnings
+from depute.choose.results import Report
+from depute.choose.targets import PLATFORMS, TARGETS, Advice, Prediction, Share
+from depute.choose.workload import Workload
+from depute.errors import InputError
+from depute.runtime.resolve import Resolver
+
+
+def predictions(
+    work: Workload, names: Sequence[str], api_level: int | None
+) -> tuple[list[Report], list[Advice]]:
+    """A name is a target's or a platform's."""
+    if unknown := [name for name in names if name not in (*TARGETS, *PLATFORMS)]:
+        known = ", ".join([*TARGETS, *PLATFORMS])
+        raise InputError(f"there is no target {unknown[0]!r}: choose from {known}")
+    _require_fitting_shapes(work)
+    each = dict.fromkeys(target for name in names for target in PLATFORMS.get(name, [name]))
+    found = {name: _predicted(work, name, api_level) for name in each}
+    shares = {name: share for name, (_, share) in found.items()}
+    platforms = (name for name in dict.fromkeys(names) if name in PLATFORMS)
+    advice = [targets.advise(platform, shares, api_level) for platform in platforms]
+    return [report for report, _ in found.values()], advice
+
+
+def _predicted(work: Workload, name: str, api_level: int | None) -> tuple[Report, Share]:
+    graphs = targets.predict(work.model, name, work.subgraph, work.shapes, api_level)
+    level = f", at API level {api_level or targets.DEFAULT_API_LEVEL}" * ("nnapi" in name)
+    report = Report(
+        name,
+        device=f"predicted from the rules of {targets.LITERT_VERSION}{level}",
+        runs_on_cpu="xnnpack" in name,
+    )
+    report, failure = placed(report, [*map(_placement, graphs)]), graphs[0].failure
+    warnings = [f"the app cannot apply it, because of {failure}"] if failure else []
+    share = Share(report.share, report.compute_share, len(report.partitions), failure)
+    return replace(report, warnings=warnings + share_warnings(report)), share
+
+
+def _placement(graph: Prediction) -> Placement:
+    once = {n for n in graph.nodes if n.op in ("DEQUANTIZE", "DENSIFY")}
+    return Placement(
+        graph.nodes,
+        graph.partitions,
+        graph.refusals,
+        dict.fromkeys(graph.refusals, "CPU"),
+        graph.unsupported,
+        free={n for n in once if all(tensor.data is not None for tensor in n.inputs)},
+    )
+
+
+def _require_fitting_shapes(work: Workload) -> None:
+    """The rules fall back on the stored shapes, which would hide a resize that cannot work."""
+    stored = work.model.subgraphs[work.subgraph].tensors
+    is_resized = any(stored[index].shape != shape for index, shape in work.shapes.items())
+    if is_resized and not any(map(ops.why_unknown, work.model.nodes())):
+        Resolver(work.model).resolve(work.subgraph, work.shapes)

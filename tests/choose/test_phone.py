@@ -1,0 +1,194 @@
+"""`--adb`, on a stand-in for adb and the phone. No phone was used."""
+
+import json
+import os
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import depute
+from depute.choose import to_html
+from depute.choose.phone import output
+from depute.choose.phone.adb import Adb
+from depute.choose.phone.sensors import PhoneSensors
+from depute.cli import main
+from depute.model.write import serialize
+from tests.support.delegates import chain
+from tests.support.peer import ROOT
+
+pytestmark = pytest.mark.usefixtures("hurried")
+
+STAND_IN = ROOT / "tests" / "stand_ins" / "phone"
+HOSTILE = "-a $(touch pwned); `touch pwned` 'x\".tflite"
+
+
+class Phone:
+    def __init__(self, folder):
+        self.folder, self.binary, self.model = folder / "phone", folder / "tool", folder / HOSTILE
+        for name in ("tmp", "sys/class/thermal/thermal_zone0"):
+            (self.folder / name).mkdir(parents=True)
+        self.write("sys/class/thermal/thermal_zone0/temp", "35000")
+        self.write("devices", "R58M\tdevice\n")
+        source = (STAND_IN / "benchmark_model.py").read_text()
+        self.binary.write_text(f"#!{sys.executable}\n{source}")
+        self.model.write_bytes(chain("TANH", "ADD").content())
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+
+    def run(self, function, behaviour, **arguments):
+        self.write("behaviour.json", json.dumps(behaviour))
+        return function(self.model, adb=True, benchmark_binary=self.binary, **arguments)
+
+    def is_clean(self):
+        return not [*(self.folder / "tmp").iterdir(), *self.folder.parent.rglob("pwned")]
+
+
+@pytest.fixture
+def phone(tmp_path, monkeypatch):
+    if sys.platform == "win32":
+        pytest.skip("the stand-in is a shell script")
+    pytest.importorskip("ai_edge_litert")
+    monkeypatch.setenv("PATH", f"{STAND_IN}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PHONE", str(tmp_path / "phone"))
+    monkeypatch.delenv("ANDROID_SERIAL", raising=False)
+    return Phone(tmp_path)
+
+
+def test_bench(phone):
+    behaviour = dict(gpu=dict(us=4000))
+    result = phone.run(depute.bench, behaviour, delegates="gpu", input_shapes=["3,7", "3,7"])
+    (found,), (report,) = result.measurements, result.reports
+    assert (found.start_up_ms, found.first_run_ms, found.share) == (25, 24, 1)
+    assert found.latency.median.ms == pytest.approx(4, rel=0.01) and 4 < found.latency.p90.ms < 4.36
+    assert found.peak_memory_bytes == 48.5 * 2**20 and found.timeline[0].celsius == 35
+    assert report.accuracy.outputs[0].is_allowed and not report.warnings
+    assert result.subject.machine == "Stand-in 7 (R58M)" and "Stand-in 7" in to_html(result)
+    on_the_phone = [c for c in (phone.folder / "log").read_text().splitlines() if " shell " in c]
+    assert phone.is_clean() and not any("pwned" in command for command in on_the_phone)
+
+
+def test_a_signatures_name_is_only_a_word(phone):
+    model = chain("TANH").model(signature=HOSTILE)
+    signatures = (*model.signatures, replace(model.signatures[0], key="other"))
+    phone.model.write_bytes(serialize(replace(model, signatures=signatures)))
+    result = phone.run(depute.bench, dict(gpu=dict(us=9)), delegates="gpu", signature=HOSTILE)
+    assert result.measurements[0].latency and phone.is_clean()
+    assert "--signature_to_run_for=-a" in (phone.folder / "log").read_text()
+
+
+@pytest.mark.slow
+def test_tune_when_hot(phone, choices):
+    behaviour = dict(
+        xnnpack=dict(us=40_000),
+        gpu=dict(us=5000, hot_us=30_000, hot_after=99),
+        nnapi=dict(us=2000, takes="1 out of 2"),
+    )
+    result = phone.run(depute.tune, behaviour, budget="16ms")
+    assert (result.chosen.delegate, result.chosen.threads) == ("xnnpack", 4)
+    assert result.candidates[-1].rejected == "its share of the operators is 50%, under 90%"
+    (phone.folder / "gpu.runs").unlink()
+    phone.write("sys/class/thermal/thermal_zone0/temp", "35000")
+    behaviour["gpu"]["hot_after"] = 10
+    result = phone.run(depute.bench, behaviour, delegates="gpu", sustain="3s")
+    run = result.measurements[0].sustained
+    assert run.hot.median.ms == pytest.approx(30, rel=0.01) and run.timeline[-1].celsius == 70
+    assert phone.is_clean() and not choices.exists()
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("refuses", "benchmark_model failed: Failed to apply NNAPI delegate."),
+        ("crashes", "it crashed with signal 11"),
+        ("absent", "the phone did not use it"),
+        ("is wrong", "it is inaccurate: the output 't3' drifts"),
+        pytest.param("hangs", "it hangs", marks=pytest.mark.slow),
+    ],
+)
+def test_a_delegate_at_fault(phone, fault, reason):
+    timeout = 3 if fault == "hangs" else None
+    behaviour = dict(nnapi=dict(us=5, fault=fault))
+    result = phone.run(depute.bench, behaviour, delegates="nnapi", timeout=timeout)
+    assert result.measurements[0].rejected.startswith(reason) and phone.is_clean()
+    if fault == "hangs":
+        time.sleep(0.5)
+        state = Path(f"/proc/{(phone.folder / 'running').read_text()}/stat")
+        assert not state.exists() or state.read_text().split()[2] == "Z"
+
+
+def test_a_pulled_cable_keeps_what_was_measured(phone, capsys):
+    phone.write("behaviour.json", json.dumps(dict(gpu=dict(us=4000, fault="unplugs"))))
+    arguments = "--delegate=gpu", "--runs=1000", "--json", f"--benchmark-binary={phone.binary}"
+    with pytest.raises(SystemExit, match="2"):
+        main(["bench", "--adb", str(phone.model), *arguments])
+    out, err = capsys.readouterr()
+    assert err == "depute: the phone R58M is disconnected now: check its cable\n"
+    assert json.loads(out)["measurements"][0]["latency"]["runs"] == 100
+
+
+@pytest.mark.parametrize(
+    ("devices", "serial", "cause"),
+    [
+        ("", [], "no phone is connected"),
+        (
+            "A\tdevice\n10.0.0.2:5555\tdevice\n",
+            [],
+            "more than one phone is connected: give --adb A",
+        ),
+        ("A\tdevice\n", ["B"], "no phone has the serial 'B': there is A"),
+        ("A\tdevice\nB\tunauthorized\n", ["B"], "B says 'unauthorized': unlock it"),
+        ("A\tno permissions (user in plugdev group); see [help]\n", [], "udev rule"),
+        ("A\toffline\n", [], "plug it in again"),
+    ],
+)
+def test_no_phone_to_use(phone, capsys, devices, serial, cause):
+    phone.write("devices", devices)
+    with pytest.raises(SystemExit, match="2"):
+        main(["tune", str(phone.model), "--benchmark-binary", str(phone.binary), "--adb", *serial])
+    (only_line,) = capsys.readouterr().err.splitlines()
+    assert cause in only_line
+
+
+def test_other_bad_input(phone, monkeypatch):
+    for arguments, cause in [
+        (dict(adb=True), "needs --benchmark-binary"),
+        (dict(benchmark_binary=phone.binary), "needs --adb"),
+        (dict(adb=True, benchmark_binary="nothing"), "no such file"),
+        (dict(adb=True, delegates="simd"), "no delegate 'simd': choose from xnnpack, gpu"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            depute.bench(phone.model, **arguments)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("ANDROID_HOME", raising=False)
+    with pytest.raises(ValueError, match="adb is not on the PATH"):
+        phone.run(depute.bench, {})
+
+
+def test_the_best_thermometer_that_the_phone_has(phone):
+    phone.write("battery", "Current Battery Service state:\n  level: 80\n  temperature: 312\n")
+    assert PhoneSensors(Adb(None)).celsius() == 35
+    phone.write("sys/class/thermal/thermal_zone0/temp", "")
+    assert PhoneSensors(Adb(None)).celsius() == 31.2
+    readings = "\tTemperature{{mValue={}, mType={}, mName=x, mStatus=0}}\n".format
+    current = readings(44.1, 0) + readings(46.5, 1) + readings(98.0, 8) + readings("NaN", 3)
+    old = readings(74.0, 0)
+    phone.write(
+        "thermalservice", f"Cached temperatures:\n{old}Current temperatures from HAL:\n{current}"
+    )
+    assert PhoneSensors(Adb(None)).celsius() == 46.5
+
+
+def test_older_builds_summaries():
+    last = (
+        "Inference timings in us: Init: 5, First inference: 9, Warmup (avg): 9, Inference (avg): {}"
+    )
+    text = "count=50 first=9 curr=9 min=9000 max=20000 avg=10000 std=500\n" + last.format(10000)
+    assert np.quantile(output.timings(text).ms, [0.5, 0.9]) == pytest.approx([10, 10.64], rel=0.01)
+    same = output.timings("count=3 curr=1200000(all same)\n" + last.format("1.2e+06"))
+    assert (same.runs, {*same.ms}) == (3, {1200})
+    assert output.timings(last.format(70)).ms == [0.07] and not output.timings("STARTING!")

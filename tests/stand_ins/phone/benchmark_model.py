@@ -1,0 +1,101 @@
+"""Stands in for LiteRT's `benchmark_model`, with the flags and the lines of tflite/tools/benchmark.
+
+Outputs come from the real LiteRT. Times are made up from $PHONE/behaviour.json, which has for each
+delegate its `us`, and perhaps `hot_us`, `takes`, or a `fault`.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+KNOWN = """graph num_threads num_runs min_secs max_secs warmup_runs warmup_min_secs output_filepath
+report_peak_memory_footprint input_layer input_layer_shape input_layer_value_files
+signature_to_run_for use_xnnpack use_gpu gpu_precision_loss_allowed use_nnapi nnapi_allow_fp16
+nnapi_accelerator_name max_delegated_partitions min_nodes_per_partition""".split()
+NAMES = {
+    "xnnpack": ("XNNPACK", "TfLiteXNNPackDelegate"),
+    "gpu": ("GPU", "TfLiteGpuDelegateV2"),
+    "nnapi": ("NNAPI", "TfLiteNnapiDelegate"),
+}
+
+
+def fail(message):
+    sys.exit(f"ERROR: {message}\nERROR: Benchmarking failed.")
+
+
+def save_outputs(flags, is_wrong):
+    import numpy as np
+    from ai_edge_litert.interpreter import Interpreter
+
+    model = Interpreter(flags["graph"])
+    inputs, names = model.get_input_details(), flags["input_layer"].split(",")
+    files = dict(each.split(":") for each in flags["input_layer_value_files"].split(","))
+    for details, shape in zip(inputs, flags["input_layer_shape"].split(":"), strict=True):
+        model.resize_tensor_input(details["index"], [*map(int, shape.split(","))])
+    model.allocate_tensors()
+    for details, name in zip(model.get_input_details(), names, strict=True):
+        values = np.fromfile(files[name], details["dtype"]).reshape(details["shape"])
+        model.set_tensor(details["index"], values)
+    model.invoke()
+    outputs = (model.get_tensor(each["index"]) for each in model.get_output_details())
+    content = b"".join((-each if is_wrong else each).tobytes() for each in outputs)
+    Path(flags["output_filepath"]).write_bytes(content)
+
+
+def summary(us, count):
+    figures = dict(first=us * 2, curr=us, min=us * 0.9, max=us * 2, avg=us * 1.02, std=us / 10)
+    figures |= dict(p5=us * 0.95, median=us, p95=us * 1.09)
+    print(f"INFO: count={count}", *(f"{name}={value:g}" for name, value in figures.items()), "\n")
+
+
+def main():
+    phone = Path(os.environ["PHONE"])
+    flags = dict(word.removeprefix("--").split("=", 1) for word in sys.argv[1:])
+    if unknown := flags.keys() - KNOWN:
+        fail(f"Unconsumed cmdline flags: {unknown}")
+    (name,) = (name for name in NAMES if flags.get(f"use_{name}") == "true")
+    own = json.loads((phone / "behaviour.json").read_text())[name]
+    (label, kernel), fault = NAMES[name], own.get("fault")
+    print("INFO: STARTING!", flush=True)
+    if not Path(flags["graph"]).is_file():
+        fail(f"Could not open '{flags['graph']}'.")
+    with (phone / f"{name}.runs").open("a+") as runs:
+        print(file=runs)
+        earlier = runs.tell() - 1
+    if fault == "refuses":
+        fail(f"Failed to apply {label} delegate.")
+    if fault == "crashes":
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if fault == "hangs":
+        (phone / "running").write_text(str(os.getpid()))
+        time.sleep(120)
+    if fault == "unplugs" and earlier == 4:
+        (phone / "devices").write_text("")
+        sys.exit(255)
+    if fault == "absent":
+        print("WARN: NNAPI acceleration is unsupported on this platform.")
+    elif takes := own.get("takes"):
+        print(
+            f"VERBOSE: Replacing {takes} node(s) with delegate ({kernel}) node, yielding 2", end=""
+        )
+        print(" partitions for subgraph 0 (main).")
+    else:
+        print(f"INFO: Explicitly applied {label} delegate, and the model graph will be", end="")
+        print(" completely executed by the delegate.")
+    is_hot = "hot_us" in own and earlier >= own["hot_after"]
+    us = own["hot_us" if is_hot else "us"] / (int(flags["num_threads"]) if name == "xnnpack" else 1)
+    (phone / "sys/class/thermal/thermal_zone0/temp").write_text("70000" if is_hot else "35000")
+    summary(us * 3, 1)
+    summary(us, 100)
+    print(f"INFO: Inference timings in us: Init: 25000, First inference: {us * 6:g}, ", end="")
+    print(f"Warmup (avg): {us * 3:g}, Inference (avg): {us * 1.02:g}")
+    print("INFO: Overall peak memory footprint (MB) via periodic monitoring: 48.5")
+    if "output_filepath" in flags:
+        save_outputs(flags, fault == "is wrong")
+
+
+if __name__ == "__main__":
+    main()
