@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import depute
+from depute.choose import wording
 from depute.choose.accuracy import difference
 from depute.delegates import Reference
 from tests.support.delegates import Picky, chain, line, random_graph
@@ -190,6 +191,15 @@ def test_an_operator_that_only_the_delegate_has():
     g.add("Secret", g.input([3]), custom=b"", out=dict(shape=[3]))
     found = report(g, Vendor())
     assert found.share == 1 and found.accuracy is None and "not checked" in found.warnings[0]
+
+
+def test_a_delegate_may_tell_the_unit_that_has_each_node():
+    class Planned(Sound):
+        def units(self):
+            return {(0, 0): "Neural Engine", (0, 1): "Neural Engine", (0, 2): "CPU"}
+
+    found = report(chain("TANH", "TANH", "NEG"), Planned())
+    assert wording.units(found) == "on its Neural Engine: 2 TANH; on its CPU: 1 NEG"
 
 
 def test_reference_is_a_delegate_too():

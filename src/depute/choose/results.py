@@ -36,6 +36,8 @@ class PlacedNode:
     shape: Shape
     # The places, in the report's `nodes`, of those that it reads from.
     reads: list[int]
+    # The part of the device that has it, such as "Neural Engine", if the delegate tells.
+    unit: str | None = None
 
 
 @dataclass(frozen=True)

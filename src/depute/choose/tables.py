@@ -41,20 +41,29 @@ def partitions(report: Report) -> Table:
 def latencies(measurements: Sequence[Measurement]) -> Table:
     rows = [
         (
-            each.delegate,
-            str(each.threads),
-            wording.share(each.share),
-            wording.time(each.start_up_ms),
-            wording.time(each.first_run_ms),
+            wording.candidate(each),
             *map(wording.estimate, (found.median, found.p90, found.p99)),
             f"{found.runs:,}",
-            wording.size(each.peak_memory_bytes),
         )
         for each in measurements
         if (found := each.latency)
     ]
-    headers = "delegate,>threads,>share,>start-up,>first run,>median,>p90,>p99,>runs,>memory"
-    return Table(headers.split(","), rows)
+    return Table(["candidate", ">median", ">p90", ">p99", ">runs"], rows)
+
+
+def costs(measurements: Sequence[Measurement]) -> Table:
+    rows = [
+        (
+            wording.candidate(each),
+            wording.share(each.share),
+            wording.time(each.start_up_ms),
+            wording.time(each.first_run_ms),
+            wording.size(each.peak_memory_bytes),
+        )
+        for each in measurements
+        if each.latency
+    ]
+    return Table(["candidate", ">share", ">start-up", ">first run", ">memory"], rows)
 
 
 def heat(measurements: Sequence[Measurement]) -> Table:

@@ -1,6 +1,7 @@
 """Figures in words, the same in reasons, on the terminal and on the page."""
 
 import math
+from collections import Counter, defaultdict
 
 from rich.filesize import decimal
 
@@ -140,3 +141,12 @@ def order(advice: Advice) -> str:
 def interruption(result: BenchResult | TuneResult) -> str:
     cause = f": {result.problem}" if result.problem else ""
     return f"Interrupted{cause}. This is what was measured until then."
+
+
+def units(report: Report) -> str | None:
+    ops = defaultdict[str, Counter[str]](Counter)
+    for each in report.nodes:
+        if each.unit:
+            ops[each.unit][each.op] += 1
+    listed = {unit: ", ".join(f"{n} {op}" for op, n in ops[unit].most_common()) for unit in ops}
+    return "; ".join(f"on its {unit}: {text}" for unit, text in listed.items()) or None

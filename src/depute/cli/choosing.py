@@ -197,7 +197,7 @@ def _report(
     with blaming(model), terminal.activity() as progress:
         result = function(model, progress=progress, **arguments)
     try:
-        print_json(result) if as_json else show(result)
+        print_json(result) if as_json else show(result, bool(arguments["delegates"]))
     finally:  # the page is still wanted if the reader of the text has left
         if html:
             try:

@@ -10,11 +10,15 @@ from depute.cli.terminal import say
 _MOST_ROWS = 12
 
 
-def show(result: CheckResult | BenchResult | TuneResult) -> None:
+def show(result: CheckResult | BenchResult | TuneResult, are_named: bool) -> None:
+    """Unless the user named the delegates, those that the machine lacks share one line."""
+    absent = [r.name for r in result.reports if r.status == "unavailable" and not are_named]
     say(result.subject.model, "bold")
     say(wording.subject(result.subject), "dim")
+    if absent:
+        say(f"not available, as --delegate would explain: {', '.join(absent)}", "dim")
     if isinstance(result, CheckResult):
-        for report in result.reports:
+        for report in (each for each in result.reports if each.name not in absent):
             _report(report)
         for advice in result.advice:
             say()
@@ -27,7 +31,8 @@ def show(result: CheckResult | BenchResult | TuneResult) -> None:
         if result.passed:
             say("passed", "bold green")
         return
-    _measurements(result.measurements if isinstance(result, BenchResult) else result.candidates)
+    measured = result.measurements if isinstance(result, BenchResult) else result.candidates
+    _measurements([each for each in measured if each.delegate not in absent])
     for report in result.reports:
         for warning in report.warnings:
             say(f"warning: {report.name}: {warning}", "yellow")
@@ -51,10 +56,9 @@ def _report(report: Report) -> None:
     if len(report.partitions) > 1:
         _table(tables.partitions(report))
     _refusals(report)
-    if worst := wording.worst_split(report):
-        say(worst)
-    if accuracy := wording.accuracy(report):
-        say(accuracy)
+    for sentence in (wording.worst_split, wording.units, wording.accuracy):
+        if text := sentence(report):
+            say(text)
     if report.problem:
         say(report.problem, "dim" if report.status == "unavailable" else "red")
 
@@ -70,7 +74,7 @@ def _refusals(report: Report) -> None:
 
 
 def _measurements(measurements: Sequence[Measurement]) -> None:
-    for make in (tables.latencies, tables.heat):
+    for make in (tables.latencies, tables.costs, tables.heat):
         _table(make(measurements), len(measurements), apart=True)
     for each in measurements:
         if each.profile:

@@ -73,7 +73,8 @@ def _timing(result: Result, palette: Palette) -> Iterator[Element | None]:
     measured = result.candidates if isinstance(result, TuneResult) else result.measurements
     budget = result.budget_ms if isinstance(result, TuneResult) else None
     if chart := _present(charts.side_by_side(measured, budget, palette)):
-        yield from (tag("h2", "Latency"), *chart, table(tables.latencies(measured)))
+        both = table(tables.latencies(measured)), table(tables.costs(measured))
+        yield from (tag("h2", "Latency"), *chart, tag("div", *both, kind="pair"))
     if reasons := _present(table(tables.reasons(measured))):
         yield from (tag("h2", "Why not the others" if is_tuned else "Ruled out"), *reasons)
     if chart := _present(charts.over_time(measured, budget, palette)):
@@ -126,6 +127,7 @@ def _findings(report: Report) -> Iterator[Element]:
         (report.problem if report.nodes else None, "problem"),
         *((f"Warning: {warning}", "warning") for warning in report.warnings),
         (wording.worst_split(report), "plain"),
+        (wording.units(report), "plain"),
         (wording.accuracy(report), "plain"),
     ]
     yield from (tag("p", text, kind=kind) for text, kind in lines if text)

@@ -97,6 +97,7 @@ def _box(
     node: PlacedNode, corner: tuple[int, int], palette: Palette, id: str, fault: Fault | None
 ) -> Element:
     part = "" if node.partition is None else f", in partition {node.partition}"
+    part += f", on its {node.unit}" if node.unit else ""
     about = tooltip(
         f"{_label(node)} runs on {node.runs_on}{part}",
         node.reason and f"Refused: {node.reason}",

@@ -62,7 +62,12 @@ class Worker:
             with suppress(ModuleNotFoundError):
                 others.append(Dry(registry.factory("simd")()))
         top = self._workload.open([tried, *others, "reference"]).allocate()
-        return placed(report, [_placement(plan, tried) for plan in top.walk(set())])
+        report = placed(report, [_placement(plan, tried) for plan in top.walk(set())])
+        units = getattr(self._delegate, "units", dict)()
+        nodes = [
+            replace(node, unit=units.get((node.subgraph, node.index))) for node in report.nodes
+        ]
+        return replace(report, nodes=nodes)
 
     def outputs(self) -> tuple[Sequence[Values], float]:
         """Also returns the milliseconds of the quickest run."""

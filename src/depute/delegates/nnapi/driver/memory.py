@@ -11,8 +11,9 @@ from typing import IO
 
 import numpy as np
 
-from depute.delegates.nnapi.driver.library import Library, android_level
+from depute.delegates.nnapi.driver.library import Library
 from depute.delegates.nnapi.graph import Operand, convert
+from depute.runtime.machine import android_level
 
 _ALIGNMENT = 64
 
