@@ -37,12 +37,15 @@ print(tf.lite.experimental.OpResolverType.AUTO.name, hasattr(tf, "keras"), __nam
 def test_an_installed_tensorflow_keeps_all_but_its_interpreter(tmp_path):
     (tmp_path / "tensorflow").mkdir()
     (tmp_path / "tensorflow/__init__.py").write_text("from . import lite\nkeras = 'real'")
-    (tmp_path / "tensorflow/lite.py").write_text("Interpreter = TFLiteConverter = 'real'")
+    (tmp_path / "tensorflow/lite.py").write_text(
+        "Interpreter = TFLiteConverter = 'real'\nclass experimental: load_delegate = 'real'"
+    )
     program = """
 import tensorflow as tf
 print(tf.keras, tf.lite.TFLiteConverter, tf.lite.Interpreter.__module__)
+print(tf.lite.experimental.load_delegate.__module__)
 """
-    assert script(tmp_path, program) == ["real", "real", "depute.interpreter.interpreter"]
+    assert script(tmp_path, program) == ["real", "real", *["depute.interpreter.interpreter"] * 2]
 
 
 def test_installing_after_litert_was_imported():

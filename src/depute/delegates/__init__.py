@@ -1,8 +1,10 @@
 """depute's own delegates. Making one imports what it needs; importing this does not."""
 
 from depute.delegates.gpu import Gpu
+from depute.delegates.litert import Xnnpack
 from depute.delegates.nnapi import Nnapi
+from depute.delegates.openvino import OpenVino
 from depute.delegates.simd import Simd
 from depute.runtime.reference import Reference
 
-__all__ = ["Gpu", "Nnapi", "Reference", "Simd"]
+__all__ = ["Gpu", "Nnapi", "OpenVino", "Reference", "Simd", "Xnnpack"]

@@ -4,8 +4,8 @@ import copy
 import enum
 import os
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -289,11 +289,14 @@ class Interpreter:
         return self._executors[subgraph_index]
 
 
-def load_delegate(library: str, options: dict[str, Any] | None = None) -> NoReturn:
-    """Raises LiteRT's error for a library that does not load, which programs fall back on."""
-    raise ValueError(
-        f"Failed to load delegate from {library}: depute does not load LiteRT's native delegates"
-    )
+def load_delegate(library: str | os.PathLike, options: Mapping[Any, Any] | None = None) -> Delegate:
+    """Opens a vendor's LiteRT delegate, such as `libedgetpu.so.1`, with its options as text.
+
+    If that fails, the error is both a `ValueError` and an `OSError`, which programs fall back on.
+    """
+    from depute.delegates.litert import External
+
+    return External(library, options or {})
 
 
 def _open(path: str | bytes | os.PathLike | None, content: bytes | None) -> Model:

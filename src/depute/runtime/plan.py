@@ -119,6 +119,8 @@ class Plan:
         if orphans := partitioner.unclaimed():
             first, others = orphans[0], sorted({node.op for node in orphans} - {orphans[0].op})
             rest = f" (also unsupported: {', '.join(others)})" if others else ""
+            failures = self._context.chain.failures.items()
+            rest += "".join(f"; the delegate {name!r} {cause}" for name, cause in failures)
             raise PrepareError(f"{first.label}: {partitioner.refusals[first]['reference']}{rest}")
         return partitioner
 

@@ -133,14 +133,14 @@ class Resolver:
             return earlier.outputs
         if ops.why_unknown(node):  # a delegate may know it, so the stored shapes have to do
             require(_are_plain(node), "it is unknown")
-            into.nodes.append(replace(node, outputs=tuple(map(replace, node.outputs))))
-            return into.nodes[-1].outputs
+            outputs = (*map(replace, node.outputs), *self._new_state(node))
+            into.nodes.append(node := replace(node, outputs=outputs))
+            _track_state(into, original, node)
+            return outputs
         return self._operator(into, original, node)
 
     def _operator(self, into: Resolved, original: Node, node: Node) -> Sequence[Tensor]:
-        originals, state = into.originals.pop(node, None), ops.state_of(node)
-        fresh = count(len(self._model.subgraphs[node.subgraph].tensors) + 4 * node.index)
-        updated = (replace(t, index=next(fresh), data=None, is_variable=False) for t in state)
+        originals, updated = into.originals.pop(node, None), self._new_state(node)
         node = replace(node, outputs=(*node.outputs, *updated), options=self._options(node))
         reason = "it keeps state, or runs in Python" if ops.has_effects(node) else None
         try:
@@ -159,11 +159,13 @@ class Resolver:
             into.hosted[node] = reason
         if originals:
             into.originals[node] = originals
-        for before, after in zip(state, node.outputs[len(original.outputs) :], strict=True):
-            first = next((t for t, last in into.new_state.items() if last is before), before)
-            if first in into.state_keys:
-                into.new_state[first] = after
+        _track_state(into, original, node)
         return node.outputs
+
+    def _new_state(self, node: Node) -> list[Tensor]:
+        fresh = count(len(self._model.subgraphs[node.subgraph].tensors) + 4 * node.index)
+        state = updated_by(node)
+        return [replace(t, index=next(fresh), data=None, is_variable=False) for t in state]
 
     def _options(self, node: Node) -> Mapping[str, object]:
         if node.kind not in WITH_COMPUTATION:
@@ -265,6 +267,20 @@ class Resolver:
         into.hosted[node] = "the runtime runs it, and offers the nodes of its subgraphs"
         into.callees[node] = callees
         return node.outputs
+
+
+def updated_by(node: Node) -> list[Tensor]:
+    """The inputs that a file's operator writes to. A vendor's own may write to any variable."""
+    if ops.why_unknown(node):
+        return [tensor for tensor in dict.fromkeys(node.inputs) if tensor.is_variable]
+    return ops.state_of(node)
+
+
+def _track_state(into: Resolved, original: Node, node: Node) -> None:
+    for before, after in zip(updated_by(node), node.outputs[len(original.outputs) :], strict=True):
+        first = next((t for t, last in into.new_state.items() if last is before), before)
+        if first in into.state_keys:
+            into.new_state[first] = after
 
 
 def _grows_large(node: Node) -> bool:

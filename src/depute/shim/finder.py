@@ -86,3 +86,5 @@ def _patch(module: ModuleType) -> None:
     lite: Any = getattr(module, "lite", None) if module.__name__ == "tensorflow" else module
     if hasattr(lite, "Interpreter"):
         lite.Interpreter = interpreter.Interpreter
+    if hasattr(getattr(lite, "experimental", None), "load_delegate"):
+        lite.experimental.load_delegate = interpreter.load_delegate

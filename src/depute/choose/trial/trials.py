@@ -9,7 +9,7 @@ from dataclasses import replace
 from depute import ops
 from depute.choose import units, wording
 from depute.choose.accuracy import Standard
-from depute.choose.candidates import Candidate
+from depute.choose.candidates import HALVES, Candidate
 from depute.choose.placement import share_warnings
 from depute.choose.results import Accuracy, Report
 from depute.choose.timing.sensors import Sensors
@@ -72,6 +72,8 @@ class Trials:
             with closing(self.child(candidate)) as child:
                 child.ask("create", candidate.request)
                 report = child.ask("describe", report)
+                if not candidate.is_named and _is_a_repeat(report):
+                    raise TrialError("unavailable", "it is not available: there is no float16 here")
                 start_up = child.ask("prepare")
                 report = child.ask("place", report)
                 if not _is_reference(candidate):
@@ -133,6 +135,10 @@ class Trials:
                 raise
             self._unknown = error
             return None
+
+
+def _is_a_repeat(report: Report) -> bool:
+    return report.name.endswith(HALVES) and report.precision != "float16"
 
 
 def _is_reference(candidate: Candidate) -> bool:

@@ -63,7 +63,7 @@ class Worker:
                 others.append(Dry(registry.factory("simd")()))
         top = self._workload.open([tried, *others, "reference"]).allocate()
         report = placed(report, [_placement(plan, tried) for plan in top.walk(set())])
-        units = getattr(self._delegate, "units", dict)()
+        units: dict[tuple[int, int], str] = getattr(self._delegate, "units", dict)()
         nodes = [
             replace(node, unit=units.get((node.subgraph, node.index))) for node in report.nodes
         ]
