@@ -120,3 +120,13 @@ def test_a_delegate_may_know_an_operator_that_depute_does_not():
     assert g.run(g.open(delegates=Doubler())) == [abs(g.feeds[x] * 2)]
     with pytest.raises(RuntimeError, match=r"node 0 \(Double\).*custom operator is unknown"):
         g.open().allocate_tensors()
+
+
+def test_with_nothing_to_fall_back_on_the_error_has_the_failures_cause():
+    g = Graph()
+    g.add("Secret", g.input([3]), custom=b"", out=dict(shape=[3]))
+    with (
+        pytest.warns(depute.DelegateWarning),
+        pytest.raises(depute.PrepareError, match="fell over"),
+    ):
+        g.open(delegates=Picky(fails="prepare")).allocate_tensors()
