@@ -62,10 +62,14 @@ def test_tune(ended, choices):
     ("flags", "wanted"),
     [
         ("--num_threads=4 --num_runs 7 --warmup_runs=0", dict(threads=[4], runs=7, warm_up_runs=0)),
-        ("--num_threads=-1 --min_secs=0.5 --max_secs=9", dict(threads=1, max_time="9s")),
+        ("--num_threads=-1 --min_secs=0.5 --max_secs=9", dict(threads=None, max_time="9s")),
         ("--use_gpu=true", dict(delegates=["gpu", "gpu-fp16"])),
         ("--use_gpu --gpu_precision_loss_allowed=0", dict(delegates=["gpu"])),
         ("--use_gpu True --gpu_precision_loss_allowed=true", dict(delegates=["gpu-fp16"])),
+        (
+            "--use_xnnpack=1 --use_nnapi=1 --nnapi_allow_fp16=1",
+            dict(delegates=["xnnpack", "nnapi-fp16"]),
+        ),
         ("--use_gpu=false --enable_op_profiling=true", dict(delegates=["simd"], profile=True)),
         ("--require_full_delegation=true --signature_to_run_for=f", dict(min_share="1")),
         ("--input_layer=a:0,b --input_layer_shape=1,2:3", dict(input_shapes=["a:0=1,2", "b=3"])),
@@ -73,7 +77,8 @@ def test_tune(ended, choices):
 )
 def test_benchmark_models_flags(flags, wanted, monkeypatch):
     def bench(model, **arguments):
-        assert str(model) == "my model.tflite" and wanted.items() <= arguments.items()
+        given = {key: [*v] if isinstance(v, tuple) else v for key, v in arguments.items()}
+        assert str(model) == "my model.tflite" and wanted == {key: given.get(key) for key in wanted}
         raise SystemExit("seen")
 
     monkeypatch.setattr(package.choose, "bench", bench)

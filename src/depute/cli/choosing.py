@@ -1,4 +1,4 @@
-"""`depute check`, `depute bench` and `depute tune`"""
+"""`depute check`, `depute bench` and `depute tune`. A parameter bears its keyword's name."""
 
 import os
 from collections.abc import Callable
@@ -13,11 +13,13 @@ from depute.cli.terminal import BadInput, JsonFlag, ModelArgument, blaming, prin
 from depute.files import write_atomically
 
 Delegates = Annotated[
-    list[str] | None, typer.Option(help="A delegate to try. Repeat it for more. Default: all.")
+    list[str] | None,
+    typer.Option("--delegate", help="A delegate to try. Repeat it for more. Default: all."),
 ]
 Signature = Annotated[str | None, typer.Option(help="The signature to run.", metavar="KEY")]
 Shapes = Annotated[
-    list[str] | None, typer.Option(help="Resize an input. Repeat it.", metavar="[NAME=]1,224,224,3")
+    list[str] | None,
+    typer.Option("--input-shape", help="Resize an input. Repeat it.", metavar="[NAME=]1,224,224,3"),
 ]
 Inputs = Annotated[
     list[Path] | None, typer.Option("--input", help="A file or folder to run on. Repeat it.")
@@ -43,13 +45,15 @@ Html = Annotated[Path | None, typer.Option(help="Also write the report as one HT
 
 
 def check(
+    context: typer.Context,
     model: ModelArgument,
-    delegate: Delegates = None,
-    target: Annotated[
+    delegates: Delegates = None,
+    targets: Annotated[
         list[str] | None,
         typer.Option(
+            "--target",
             help="Predict for an app: android, ios, litert-xnnpack, litert-gpu, litert-nnapi or "
-            "litert-coreml. Repeat it for more."
+            "litert-coreml. Repeat it for more.",
         ),
     ] = None,
     api_level: Annotated[
@@ -59,7 +63,7 @@ def check(
         str, typer.Option(help="Fail if one takes less of the operators.", metavar="SHARE")
     ] = "0",
     signature: Signature = None,
-    input_shape: Shapes = None,
+    input_shapes: Shapes = None,
     inputs: Inputs = None,
     tolerance: Tolerance = None,
     timeout: Timeout = None,
@@ -67,25 +71,14 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what each delegate takes, why not the rest, and whether its results are right."""
-    arguments = dict(
-        delegates=delegate,
-        targets=target or (),
-        api_level=api_level,
-        min_share=min_share,
-        signature=signature,
-        input_shapes=input_shape,
-        inputs=inputs or None,
-        tolerance=tolerance,
-        timeout=timeout,
-    )
-    result = _report(depute.check, model, arguments, html, as_json)
+    result = _report(depute.check, context.params)
     raise typer.Exit(0 if result.passed else terminal.NOT_HELD)
 
 
 def bench(
     context: typer.Context,
     model: ModelArgument,
-    delegate: Delegates = None,
+    delegates: Delegates = None,
     threads: Threads = None,
     runs: Annotated[int | None, typer.Option(help="At least this many timed runs.")] = None,
     warm_up_runs: Annotated[int, typer.Option(help="At least this many before them.")] = 1,
@@ -103,7 +96,7 @@ def bench(
     adb: Adb = None,
     benchmark_binary: Binary = None,
     signature: Signature = None,
-    input_shape: Shapes = None,
+    input_shapes: Shapes = None,
     inputs: Inputs = None,
     tolerance: Tolerance = None,
     timeout: Timeout = None,
@@ -111,37 +104,22 @@ def bench(
     as_json: JsonFlag = False,
 ) -> None:
     """Time each delegate, cold and hot. It also takes benchmark_model's common flags."""
-    arguments = dict(
-        delegates=benchmark_model.delegates(context, delegate or [], adb is not None),
-        threads=threads or 1,
-        runs=runs,
-        warm_up_runs=warm_up_runs,
-        min_time=min_time,
-        max_time=max_time,
-        sustain=sustain,
-        profile=profile,
-        min_share=min_share,
-        adb=adb or adb is not None,
-        benchmark_binary=benchmark_binary,
-        signature=signature,
-        input_shapes=input_shape,
-        inputs=inputs or None,
-        tolerance=tolerance,
-        timeout=timeout,
-    )
-    result = _report(depute.bench, model, arguments, html, as_json)
+    requests = benchmark_model.delegates(context, delegates or [], adb is not None)
+    result = _report(depute.bench, context.params | {"delegates": requests})
     is_timed = any(each.latency and not each.rejected for each in result.measurements)
     raise typer.Exit(0 if is_timed else terminal.NOT_HELD)
 
 
 def tune(
+    context: typer.Context,
     model: ModelArgument,
     budget: Annotated[
         str | None, typer.Option(help="The p90 to meet, such as 16ms or 30fps.", metavar="TIME")
     ] = None,
     sustain: Sustain = None,
-    delegate: Annotated[
-        list[str] | None, typer.Option(help="Try only this besides simd. Repeat it for more.")
+    delegates: Annotated[
+        list[str] | None,
+        typer.Option("--delegate", help="Try only this besides simd. Repeat it for more."),
     ] = None,
     threads: Threads = None,
     min_share: Annotated[
@@ -154,7 +132,7 @@ def tune(
     adb: Adb = None,
     benchmark_binary: Binary = None,
     signature: Signature = None,
-    input_shape: Shapes = None,
+    input_shapes: Shapes = None,
     inputs: Inputs = None,
     tolerance: Tolerance = None,
     timeout: Timeout = None,
@@ -162,42 +140,25 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Choose the fastest delegate, or the least that meets a budget, and store the choice."""
-    arguments = dict(
-        delegates=delegate,
-        threads=threads or None,
-        budget=budget,
-        sustain=sustain,
-        runs_per_start=runs_per_start,
-        min_share=min_share,
-        store=store,
-        adb=adb or adb is not None,
-        benchmark_binary=benchmark_binary,
-        signature=signature,
-        input_shapes=input_shape,
-        inputs=inputs or None,
-        tolerance=tolerance,
-        timeout=timeout,
-    )
-    result = _report(depute.tune, model, arguments, html, as_json)
+    result = _report(depute.tune, context.params)
     raise typer.Exit(0 if result.chosen else terminal.NOT_HELD)
 
 
-def _report(
-    function: Callable[..., Any],
-    model: Path,
-    arguments: dict[str, Any],
-    html: Path | None,
-    as_json: bool,
-) -> Any:
+def _report(function: Callable[..., Any], flags: dict[str, Any]) -> Any:
     from depute.choose import to_html
     from depute.cli.verdicts import show
 
+    arguments = {name: value for name, value in flags.items() if value not in (None, (), [])}
+    model, as_json = Path(arguments.pop("model")), arguments.pop("as_json")
+    html = Path(arguments.pop("html")) if "html" in arguments else None
+    if arguments.get("adb") == "":
+        arguments["adb"] = True
     if html:
         _require_room_for(html, model)
     with blaming(model), terminal.activity() as progress:
         result = function(model, progress=progress, **arguments)
     try:
-        print_json(result) if as_json else show(result, bool(arguments["delegates"]))
+        print_json(result) if as_json else show(result, "delegates" in arguments)
     finally:  # the page is still wanted if the reader of the text has left
         if html:
             try:

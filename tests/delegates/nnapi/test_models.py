@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import depute
+from depute.cli import main
 from tests.support.graphs import owners
 from tests.support.peer import published
 
@@ -58,3 +59,12 @@ def test_a_float_model_to_the_last_digits(android):
     x = np.random.default_rng(0).random((1, 256, 256, 3), np.float32)
     name = "mediapipe_selfie_segmentation_f16"
     np.testing.assert_allclose(interpreter(name)(x), interpreter(name, "reference")(x), 1e-3, 1e-5)
+
+
+def test_benchmark_models_flag_names_the_accelerator(android, in_process, hurried, capsys):
+    android()
+    flags = "--use_nnapi=true", "--nnapi_accelerator_name=nnapi-reference", "--json"
+    with pytest.raises(SystemExit, match="0"):
+        main(["bench", str(published("micro_speech_int8.tflite")), *flags])
+    (found,) = json.loads(capsys.readouterr().out)["measurements"]
+    assert "nnapi-reference" in found["device"] and found["share"] == 1
