@@ -171,6 +171,7 @@ def test_state(name, left):
 def test_threads_silence_the_shim_and_a_fork():
     done = python("""
 import os, signal, sys, warnings, depute; depute.shim.install()
+warnings.filterwarnings("ignore", "ai-edge-litert support for Python")
 import ai_edge_litert.interpreter as redirected
 from tests.support.delegates import line
 from tests.support.graphs import assert_close, owners

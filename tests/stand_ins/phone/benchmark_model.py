@@ -87,7 +87,8 @@ def main():
         print(" completely executed by the delegate.")
     is_hot = "hot_us" in own and earlier >= own["hot_after"]
     us = own["hot_us" if is_hot else "us"] / (int(flags["num_threads"]) if name == "xnnpack" else 1)
-    (phone / "sys/class/thermal/thermal_zone0/temp").write_text("70000" if is_hot else "35000")
+    (phone / "reading").write_text("70000" if is_hot else "35000")
+    (phone / "reading").replace(phone / "sys/class/thermal/thermal_zone0/temp")
     summary(us * 3, 1)
     summary(us, 100)
     print(f"INFO: Inference timings in us: Init: 25000, First inference: {us * 6:g}, ", end="")
