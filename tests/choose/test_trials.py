@@ -12,10 +12,13 @@ import numpy as np
 import pytest
 
 import depute
+from depute.choose import tuning
+from depute.delegates import Reference
+from depute.runtime import registry
 from tests.support.delegates import Picky, chain, line
 from tests.support.graphs import Graph, owners
 from tests.support.peer import ROOT, published
-from tests.support.plugins import Garbage, Sound, install
+from tests.support.plugins import Garbage, Sound, Wrong, install
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
 
@@ -125,6 +128,37 @@ def test_tune_tries_precisions_and_threads(in_process, hurried, tmp_path, monkey
         *[("simd", 1), ("simd", 2), ("npu", 1), ("npu-fp16", 1), ("picky", 1)]
     ]
     assert result.candidates[-1].rejected == "its share of the operators is 80%, under 90%"
+
+
+def test_little_time_goes_to_the_hopeless(in_process, hurried, monkeypatch):
+    class Slow(Sound):
+        precision = "float16"
+
+        def after(self, *_):
+            time.sleep(0.05)
+
+    installed = {"simd": depute.delegates.Simd, "slow": Slow, "slow-fp16": Slow}
+    monkeypatch.setattr(registry, "installed", lambda: installed)
+    _, slow, halves = depute.tune(line(1).content(), threads=1, store=False).candidates
+    assert slow.latency.runs == 2 and slow.rejected.startswith("it is slower")
+    assert halves.rejected.startswith("it was not tried: slow takes")
+
+
+def test_a_winner_has_all_its_nodes_judged(in_process, hurried, monkeypatch):
+    class Slow(Sound):
+        name = "simd"
+
+        def after(self, *_):
+            time.sleep(0.05)
+
+    monkeypatch.setattr(registry, "installed", lambda: {"simd": Slow, "wrong": Wrong})
+    monkeypatch.setattr(registry, "factory", lambda n: registry.installed().get(n, Reference))
+    monkeypatch.setattr(tuning, "_BRIEFLY", 0)
+    g = chain("ADD")
+    g.add("MUL", g.nodes[-1].outputs[0], g.constant(np.zeros(1, np.float32)))  # which hides it
+    result = depute.tune(g.content(), threads=1, store=False)
+    assert result.chosen.delegate == "simd" and result.candidates[1].latency
+    assert "node 0 (ADD) is wrong" in result.candidates[1].rejected
 
 
 def test_auto_uses_what_tune_stored(in_process, hurried, plugins, choices, monkeypatch):

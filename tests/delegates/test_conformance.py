@@ -8,6 +8,7 @@ from tests.support import gpus, guard_pages, instruction_sets
 from tests.support.cases import CASES, instances
 from tests.support.graphs import assert_close, owners
 from tests.support.instruction_sets import REAL, STAND_INS
+from tests.support.metal import metal
 
 SMALL_INTEGERS = ("INT8", "UINT8", "INT16")
 # What has a rule and one of the primitives' types, and yet is refused.
@@ -94,6 +95,29 @@ def test_operator_on_a_gpu(target, first, op, type, monkeypatch, request):
         for node in interpreter.delegation.nodes:
             if node.delegate != delegate.name:
                 assert needs_64_bits(op, type, graph) and "INT64" in node.refusals[delegate.name]
+
+
+def metal_targets():
+    """Only floats change in float16."""
+    for n, precision in enumerate(("float32", "float16")):
+        for op, type in TAKEN:
+            if precision == "float32" or type.startswith("FLOAT32"):
+                marks = [] if op in TILED and "/" not in type else [pytest.mark.slow]
+                name = f"metal-{precision}-{op}-{type}"
+                yield pytest.param(precision, 100 * n, op, type, id=name, marks=marks)
+
+
+@pytest.mark.parametrize(("precision", "first", "op", "type"), [*metal_targets()])
+def test_operator_on_metal(precision, first, op, type, request):
+    count = (6 if op in TILED and "/" not in type else 3) * request.config.getoption("--effort")
+    for graph in instances(op, type, count, first):
+        delegate, compare = metal(precision), assert_close
+        if precision == "float16":
+            gpus.round_inputs_to_halves(graph)
+            compare = gpus.assert_close_in_halves
+        interpreter = graph.open(delegates=delegate, strict=True)
+        compare(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
+        assert owners(interpreter) == [delegate.name] or interpreter.delegation.folded
 
 
 @pytest.mark.parametrize(("op", "type"), [case for case in CASES if case not in TAKEN])

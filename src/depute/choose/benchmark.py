@@ -56,7 +56,8 @@ def bench(
     place = venue(adb, benchmark_binary, work, tolerance, timeout, progress)
     with place as trials, Race(trials, pace, profile) as race:
         for candidate in field:
-            race.enter(candidate, counts, objection)
+            for each in race.on_threads(candidate, counts):
+                race.enter(each, objection)
         trials.require_runnable(race.reports)
         race.run()
         for entrant in race.entrants:

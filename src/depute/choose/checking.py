@@ -44,7 +44,7 @@ def check(
     else:
         field = named or [each for each in candidates.installed() if each.name != "reference"]
         trials = Trials(work, tolerance, timeout, progress)
-        tried = [trials.examine(candidate)[0] for candidate in field]
+        tried = [trials.examine(candidate).report for candidate in field]
         trials.require_runnable(tried)
         reports += tried
     counted = [report for report in reports if named or report.status != "unavailable"]

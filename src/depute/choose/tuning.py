@@ -2,32 +2,31 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from depute.choose import candidates, units
 from depute.choose.candidates import HALVES, Candidate, Requests
 from depute.choose.checking import share_objection
+from depute.choose.odds import Odds, best_ms
 from depute.choose.phone.trials import phone_field
 from depute.choose.results import Measurement, Report, TuneResult
 from depute.choose.samples import Inputs
 from depute.choose.selection import Goal, select
-from depute.choose.timing.entrant import Entrant
 from depute.choose.timing.race import Pace, Race
-from depute.choose.trial.trials import Progress
+from depute.choose.trial.trials import Progress, Trials
 from depute.choose.venue import venue
 from depute.choose.workload import Shapes, Source, Workload, workload
 from depute.errors import InputError
 from depute.runtime.chain import LEAST_SHARE, warn
 from depute.runtime.choices import Choice, Store
 from depute.runtime.machine import usable_cores
+from depute.runtime.registry import BUILT_IN
 
-_PACE = Pace(runs=30, seconds=1.5, most_seconds=5)
-# One that is this many times slower than the best, and than the budget, is timed no further.
-_HOPELESS = 3
+_PACE = Pace(runs=30, seconds=1, most_seconds=5)
+# The seconds for judging the nodes of one that has not won yet.
+_BRIEFLY = 1
 # Its other cores are the slow ones.
 _ON_A_PHONE = 1, 2, 4
 
@@ -66,16 +65,18 @@ def tune(
     field = phone_field(delegates, is_tuning=True) if adb else _field(delegates)
     work = workload(model, signature, input_shapes, inputs)
     place = venue(adb, benchmark_binary, work, tolerance, timeout, progress)
-    with place as trials, Race(trials, _PACE, matters=partial(_may_win, goal)) as race:
-        for candidate in field:
-            limit = math.inf if candidate.is_named else _hopeless_ms(goal, race.entrants)
-            race.enter(candidate, counts, objection, by_node_under_ms=limit)
+    odds = Odds(goal, will_sustain=bool(seconds))
+    with place as trials, Race(trials, _PACE, matters=odds.may_win) as race:
+        for each in (each for candidate in field for each in race.on_threads(candidate, counts)):
+            _enter(race, each, odds, objection)
         trials.require_runnable(race.reports)
         race.run()
         timed = [each for each in race.entrants if not each.known.rejected]
-        for entrant in sorted(timed, key=_best_ms) if seconds else ():
-            if entrant.candidate.is_named or _may_win_hot(goal, entrant, timed):
-                race.sustain(entrant, seconds or 0)
+        for entrant in sorted(timed, key=best_ms):
+            if seconds and odds.may_win_hot(entrant, timed):
+                race.sustain(entrant, seconds)
+        if not adb:
+            _judge_the_winner(race, trials, goal)
     measured, about = [each.measurement() for each in race.entrants], trials.workload.subject
     found = TuneResult(about, race.interrupted, race.problem, budget_ms, measured, race.reports)
     if race.interrupted:
@@ -83,6 +84,35 @@ def tune(
     judged, chosen, closest = select(measured, goal)
     path = _stored(work, chosen, field) if chosen and store and not adb else None
     return replace(found, candidates=judged, chosen=chosen, closest=closest, stored=path)
+
+
+def _enter(
+    race: Race, candidate: Candidate, odds: Odds, objection: Callable[[Report], str | None]
+) -> None:
+    earlier = next((each for each in race.reports if each.name == candidate.name), None)
+    if reason := odds.why_not_try(candidate, race.entrants):
+        race.add(candidate, earlier or Report(candidate.name, precision="float16"), reason)
+        return
+    seconds = 0 if earlier else math.inf if _is_judged_at_once(candidate) else _BRIEFLY
+    race.enter(candidate, objection, seconds, odds.give_up_ms(candidate, race.entrants))
+
+
+def _is_judged_at_once(candidate: Candidate) -> bool:
+    return candidate.is_named or candidate.name in BUILT_IN
+
+
+def _judge_the_winner(race: Race, trials: Trials, goal: Goal) -> None:
+    """Node by node, if there was not yet time for that. If it fails, so too the next."""
+    while chosen := select([each.measurement() for each in race.entrants], goal)[1]:
+        own = [each for each in race.entrants if each.known.delegate == chosen.delegate]
+        if _is_judged_at_once(own[0].candidate):
+            return
+        report = trials.examine(own[0].candidate).report
+        race.reports = [report if each.name == report.name else each for each in race.reports]
+        if not report.problem:
+            return
+        for entrant in own:
+            entrant.record(status=report.status, rejected=report.problem)
 
 
 def _field(requests: Requests | None) -> list[Candidate]:
@@ -106,31 +136,6 @@ def _objection(report: Report, least: float) -> str | None:
     if report.runs_on_cpu:  # nothing is copied to it, so any share may be a gain
         return "it takes none of the operators" if report.nodes and not report.share else None
     return share_objection(report, least)
-
-
-def _best_ms(entrant: Entrant) -> float:
-    return min(float(np.median(each.ms)) for each in entrant.rounds)
-
-
-def _hopeless_ms(goal: Goal, field: Sequence[Entrant]) -> float:
-    rivals = [each for each in field if each.rounds and not each.known.rejected]
-    times, budget = [_best_ms(e) + goal.start_up_ms(e.known) for e in rivals], goal.budget_ms or 0
-    if not rivals:
-        return math.inf
-    # The first is `simd` on the fewest threads. If that is easily enough, only speed beats it.
-    is_enough = rivals[0] is field[0] and _HOPELESS * times[0] < budget
-    return _HOPELESS * max(min(times), 0 if is_enough else budget)
-
-
-def _may_win(goal: Goal, entrant: Entrant, field: Sequence[Entrant]) -> bool:
-    return _best_ms(entrant) <= _hopeless_ms(goal, field)
-
-
-def _may_win_hot(goal: Goal, entrant: Entrant, field: Sequence[Entrant]) -> bool:
-    """Heat makes nothing faster."""
-    hot = [each.measurement() for each in field if each.hot_rounds and not each.known.rejected]
-    best = min(map(goal.ms, hot), default=math.inf)
-    return _best_ms(entrant) <= _HOPELESS * max(best, goal.budget_ms or 0)
 
 
 def _stored(work: Workload, chosen: Measurement, field: Sequence[Candidate]) -> str | None:

@@ -19,7 +19,7 @@ from depute.choose.placement import share_warnings
 from depute.choose.predicting import predictions
 from depute.choose.results import Accuracy, Report
 from depute.choose.trial.child import TrialError
-from depute.choose.trial.trials import Progress, Trials, with_accuracy
+from depute.choose.trial.trials import Examination, Progress, Trials, with_accuracy
 from depute.choose.units import Duration
 from depute.choose.workload import Workload
 from depute.errors import InputError
@@ -114,9 +114,7 @@ class _PhoneTrials(Trials):
         flags = [*self._flags, f"--num_threads={candidate.threads}", *own]
         return Tool(self._adb, flags, self._deadline)
 
-    def examine(
-        self, candidate: Candidate, by_node_under_ms: float = 0
-    ) -> tuple[Report, float | None]:
+    def examine(self, candidate: Candidate, node_seconds: float = 0) -> Examination:
         self.progress(f"{candidate.name}: starting on the phone", None)
         name = candidate.name.removesuffix(HALVES)
         (report,), _ = predictions(self.workload, [f"litert-{name}"], self._api_level)
@@ -132,11 +130,14 @@ class _PhoneTrials(Trials):
                 self._adb.shell("rm", "-f", _RESULTS)
                 start_up = tool.ask("prepare", f"--output_filepath={_RESULTS}")
         except TrialError as error:
-            return replace(report, status=error.status, problem=error.problem), None
+            return Examination(replace(report, status=error.status, problem=error.problem))
         if output.is_unused(tool.text):
-            return replace(report, status="unavailable", problem="the phone did not use it"), None
+            unused = replace(report, status="unavailable", problem="the phone did not use it")
+            return Examination(unused)
         report = replace(report, share=_share(report, tool.text, name))
-        return self._compared(replace(report, warnings=share_warnings(report))), start_up
+        return Examination(
+            self._compared(replace(report, warnings=share_warnings(report))), start_up
+        )
 
     def require_runnable(self, reports: object) -> None:
         """The phone's runtime may have operators that depute lacks."""

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,33 +64,44 @@ class Race:
         self.problem = str(error) if kind is Disconnected else None
         return self.interrupted
 
-    def enter(
-        self,
-        candidate: Candidate,
-        threads: Sequence[int],
-        objection: Callable[[Report], str | None],
-        by_node_under_ms: float = 0,
-    ) -> None:
-        """Examines a delegate on each number of threads, and gives those that pass a first turn.
+    def on_threads(self, candidate: Candidate, counts: Sequence[int]) -> Iterator[Candidate]:
+        """Each is to be entered before the next is drawn.
 
         An accelerator gets only the first number, which is for what it leaves to the CPU.
         """
         is_numpy = candidate.request == "reference"
-        candidate = replace(candidate, threads=1 if is_numpy else threads[0])
-        first, start_up = self._trials.examine(candidate, by_node_under_ms)
-        self.reports.append(first)
-        scales = first.runs_on_cpu and not (is_numpy or first.problem or objection(first))
-        for count in threads if scales else [candidate.threads]:
-            each, report = replace(candidate, threads=count), first
-            if count != candidate.threads:
-                report, start_up = self._trials.examine(each, by_node_under_ms=0)
-            self.entrants.append(entrant := Entrant(each, report, self._sensors))
-            reasons = filter(None, [report.problem, objection(report)])
-            entrant.record(first_start_up_ms=start_up, rejected="; ".join(reasons) or None)
-            if not entrant.known.rejected:
-                self._warm_up(entrant)
-            if _is_short_of_memory([each for each in self.entrants if each.is_open]):
-                self.run()
+        yield replace(candidate, threads=1 if is_numpy else counts[0])
+        first = self.entrants[-1].known
+        if first.runs_on_cpu and not (is_numpy or first.rejected):
+            yield from (replace(candidate, threads=count) for count in counts[1:])
+
+    def enter(
+        self,
+        candidate: Candidate,
+        objection: Callable[[Report], str | None],
+        node_seconds: float = 0,
+        give_up_ms: float = math.inf,
+    ) -> None:
+        """Examines it, and gives it a first turn if it passes and beats `give_up_ms`."""
+        report, start_up, ms = self._trials.examine(candidate, node_seconds)
+        if all(each.name != report.name for each in self.reports):
+            self.reports.append(report)
+        entrant = self.add(candidate, report, objection(report))
+        entrant.record(first_start_up_ms=start_up)
+        if entrant.known.rejected:
+            return
+        if ms is not None and ms.min() > give_up_ms:
+            entrant.record(start_up_ms=start_up, first_run_ms=float(ms[0]))
+            entrant.rounds.append(Round(0, float(ms[1:].sum()) / 1e3, len(ms) - 1, ms[1:]))
+            return
+        self._warm_up(entrant)
+        if _is_short_of_memory([each for each in self.entrants if each.is_open]):
+            self.run()
+
+    def add(self, candidate: Candidate, report: Report, objection: str | None) -> Entrant:
+        self.entrants.append(entrant := Entrant(candidate, report, self._sensors))
+        entrant.record(rejected="; ".join(filter(None, [report.problem, objection])) or None)
+        return entrant
 
     def run(self) -> None:
         field = [entrant for entrant in self.entrants if entrant.is_open]

@@ -5,6 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from depute import ops
 from depute.choose import units, wording
@@ -24,7 +27,13 @@ Progress = Callable[[str, float | None], None]
 
 # A step may take this long, and longer for a model that is large or slow on `reference`.
 _DEADLINE, _BYTES_A_SECOND, _TIMES_REFERENCE = 30, 10e6, 10
-_SECONDS_FOR_THE_SLOW = 2
+
+
+class Examination(NamedTuple):
+    report: Report
+    start_up_ms: float | None = None
+    # Of the few runs that showed its outputs.
+    run_ms: np.ndarray | None = None
 
 
 class Trials:
@@ -59,15 +68,9 @@ class Trials:
 
         return Child(self.workload, candidate.threads, self._deadline, tell)
 
-    def examine(
-        self, candidate: Candidate, by_node_under_ms: float = math.inf
-    ) -> tuple[Report, float | None]:
-        """Also returns the milliseconds that it took to start.
-
-        Judging node by node can take long. It is done in full if the outputs drift, or if a run
-        takes less than `by_node_under_ms`, and otherwise briefly. With 0 it is left out.
-        """
-        report, start_up = Report(candidate.name), None
+    def examine(self, candidate: Candidate, node_seconds: float = math.inf) -> Examination:
+        """`node_seconds` limits the judging of single nodes, unless the outputs drift."""
+        report, start_up, runs = Report(candidate.name), None, None
         try:
             with closing(self.child(candidate)) as child:
                 child.ask("create", candidate.request)
@@ -77,22 +80,23 @@ class Trials:
                 start_up = child.ask("prepare")
                 report = child.ask("place", report)
                 if not _is_reference(candidate):
-                    report = self._verified(child, report, by_node_under_ms)
+                    report = self._verified(child, report, node_seconds)
+                    runs = None if report.problem else child.ask("first_runs")
         except TrialError as error:
             report = replace(report, status=error.status, problem=error.problem)
             if not report.nodes and error.status != "hung" and candidate.is_named:
                 report = self._what_it_would_take(candidate, report)
-        return replace(report, warnings=self._warnings(report)), start_up
+        return Examination(replace(report, warnings=self._warnings(report)), start_up, runs)
 
     def require_runnable(self, reports: Sequence[Report]) -> None:
         """An operator that depute lacks is bad input, unless some delegate has it."""
         if self._unknown and not any(report.nodes for report in reports):
             raise self._unknown
 
-    def _verified(self, child: Conversation, report: Report, by_node_under_ms: float) -> Report:
+    def _verified(self, child: Conversation, report: Report, node_seconds: float) -> Report:
         standard = Standard.of(report.precision, self._tolerance)
         try:
-            got, ms = child.ask("outputs")
+            got = child.ask("outputs")
         except TrialError as error:
             if error.status != "failed" or self._yardstick is None:
                 raise
@@ -105,9 +109,10 @@ class Trials:
         self.progress(f"{report.name}: comparing it with reference", None)
         outputs, judged, faults = self._yardstick.differences(got, standard), 0, []
         drifts = not all(each.is_allowed for each in outputs)
-        if drifts or by_node_under_ms:
-            seconds = math.inf if drifts or ms < by_node_under_ms else _SECONDS_FOR_THE_SLOW
-            judged, faults = child.ask("judge_nodes", standard, seconds)
+        if drifts or node_seconds:
+            judged, faults = child.ask(
+                "judge_nodes", standard, math.inf if drifts else node_seconds
+            )
         if drifts and not faults:
             taken, allowed = [n for n in report.nodes if n.delegated], [d.allowed for d in outputs]
             found = child.ask("turning_point", taken, self._yardstick.wanted, allowed)

@@ -21,6 +21,8 @@ from depute.runtime.chain import Request, create, device_of
 from depute.runtime.plan import Plan
 
 _MOST_TIMES_KEPT = 512
+# The first run may compile, so it says little.
+_FEWEST_RUNS = 3
 # After a pause, one run fills the caches again, unless it is too long for that to matter.
 _PAUSE, _LONG_RUN = 0.01, 0.1
 # Two runs on one input that differ by more than this are not both right.
@@ -69,8 +71,7 @@ class Worker:
         ]
         return replace(report, nodes=nodes)
 
-    def outputs(self) -> tuple[Sequence[Values], float]:
-        """Also returns the milliseconds of the quickest run."""
+    def outputs(self) -> Sequence[Values]:
         starts = []
 
         def begin() -> None:
@@ -78,7 +79,15 @@ class Worker:
             starts.append(time.perf_counter())
 
         values = self._workload.outputs(self._executor, begin)
-        return values, float(np.diff([*starts, time.perf_counter()]).min()) * 1e3
+        while len(starts) < _FEWEST_RUNS:
+            begin()
+            run(self._executor, self._workload.samples[0])
+        self._first_runs = np.diff([*starts, time.perf_counter()]) * 1e3
+        return values
+
+    def first_runs(self) -> np.ndarray:
+        """The milliseconds of those that `outputs` made."""
+        return self._first_runs
 
     def judge_nodes(self, standard: Standard, seconds: float) -> tuple[int, list[Fault]]:
         return drift.judge_nodes(self._workload, self._delegate, standard, seconds, self._note)

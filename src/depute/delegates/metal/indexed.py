@@ -1,0 +1,44 @@
+"""Reads and writes at indices that are data. MLX checks none, so each is held inside its axis.
+
+Each function also gives whether an index had to move.
+"""
+
+import math
+from collections.abc import Sequence
+
+import mlx.core as mx
+import numpy as np
+
+from depute.delegates.metal.arithmetic import cast, clip, each, uploaded
+from depute.lower.strided import dense_strides
+from depute.model import Shape
+
+
+def gather(table: mx.array, indices: mx.array) -> tuple[mx.array, mx.array]:
+    batches, outer, *sizes, inner = table.shape
+    held, moved = _inside(indices, [size - 1 for size in sizes])
+    strides = uploaded(np.array(dense_strides(tuple(sizes)), np.int32))
+    firsts = uploaded(np.arange(batches, dtype=np.int32)[:, None] * np.int32(math.prod(sizes)))
+    flat = each(mx.add, mx.sum(each(mx.multiply, held, strides), -1), firsts)
+    rows = mx.swapaxes(table, 0, 1).reshape(outer, -1, inner)
+    return mx.swapaxes(mx.take(rows, flat, 1), 0, 1), mx.any(moved)
+
+
+def take_slice(x: mx.array, start: mx.array, shape: Shape) -> tuple[mx.array, mx.array]:
+    held, moved = _inside(start, _room(x.shape, shape))
+    return mx.slice(x, held, range(x.ndim), shape), mx.any(moved)
+
+
+def update_slice(x: mx.array, update: mx.array, start: mx.array) -> tuple[mx.array, mx.array]:
+    """Whether the start moved is given for each axis."""
+    held, moved = _inside(start, _room(x.shape, update.shape))
+    return mx.slice_update(x, update, held, range(x.ndim)), moved
+
+
+def _room(whole: Shape, part: Shape) -> list[int]:
+    return [size - taken for size, taken in zip(whole, part, strict=True)]
+
+
+def _inside(indices: mx.array, lasts: Sequence[int]) -> tuple[mx.array, mx.array]:
+    held = clip(indices, 0, cast(uploaded(np.array(lasts, np.int32)), indices.dtype))
+    return cast(held, mx.int32), each(mx.not_equal, held, indices)

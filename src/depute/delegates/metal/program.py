@@ -1,0 +1,84 @@
+"""A partition as one compiled function."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+import mlx.core as mx
+import numpy as np
+
+from depute.delegates.metal.arithmetic import DTYPES
+from depute.delegates.metal.trace import Trace
+from depute.delegates.metal.weights import Constants
+from depute.errors import InvokeError
+from depute.lower import primitives as p
+from depute.lower.expression import arguments_of, walk
+from depute.lower.fusion import fuse
+from depute.model import Tensor
+from depute.runtime.delegate import Partition
+
+# A Metal kernel has 31 buffers. A quantized operand takes three, and the output some more.
+_MOST_OPERANDS = 8
+
+# (landmarks, outputs, faults)
+Traced = tuple[list[mx.array], list[mx.array], list[tuple[str, mx.array]]]
+
+
+class Program:
+    """Use it only with the device in use."""
+
+    def __init__(
+        self,
+        partition: Partition,
+        primitives: Sequence[p.Primitive],
+        constants: Constants,
+        in_halves: bool,
+    ) -> None:
+        fused = fuse(primitives, set(partition.outputs), _fits)
+        halves = _halves(partition, fused) if in_halves else set()
+        self._function = partial(_trace, partition, fused, constants, halves)
+        self._compiled = threading.local()
+        # This traces it and computes nothing, so that a fault shows before the first run.
+        self._call([mx.zeros(tensor.shape, DTYPES[tensor.type]) for tensor in partition.inputs])
+
+    def run(self, inputs: list[mx.array]) -> list[mx.array]:
+        outputs, faults = self._call(inputs)[1:]
+        mx.eval(outputs, [applies for _, applies in faults])
+        for complaint, applies in faults:
+            if applies.item():
+                raise InvokeError(complaint)
+        return outputs
+
+    def _call(self, inputs: list[mx.array]) -> Traced:
+        # MLX keeps a trace for each thread, by the function's address, and forgets only the last
+        # thread's. So each has a function of its own, or a later one might inherit its trace.
+        if not hasattr(self._compiled, "function"):
+            self._compiled.function = mx.compile(partial(self._function))
+        return self._compiled.function(inputs)
+
+
+def _trace(
+    partition: Partition,
+    primitives: Sequence[p.Primitive],
+    constants: Constants,
+    halves: set[Tensor],
+    inputs: list[mx.array],
+) -> Traced:
+    given = dict(zip(partition.inputs, inputs, strict=True))
+    trace = Trace(given, constants, halves, set(partition.outputs))
+    with np.errstate(all="ignore"):  # a file's scales may overflow
+        trace.add(primitives)
+    return trace.landmarks, [trace.exact(tensor) for tensor in partition.outputs], trace.faults
+
+
+def _fits(primitive: p.Primitive) -> bool:
+    assert isinstance(primitive, p.Computed)
+    leaves = sum(not arguments_of(node) for node in walk(primitive.epilogue))
+    return leaves <= _MOST_OPERANDS
+
+
+def _halves(partition: Partition, primitives: Sequence[p.Primitive]) -> set[Tensor]:
+    """The model's own floats, but for sums. Those, and a rule's scratch, may be out of range."""
+    own = {*partition.inputs, *(tensor for node in partition.nodes for tensor in node.outputs)}
+    own -= {primitive.output for primitive in primitives if isinstance(primitive, p.Reduce)}
+    return {tensor for tensor in own if tensor.type == "FLOAT32"}

@@ -1,0 +1,74 @@
+"""What one `Metal` holds, from its first use until it is closed."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import mlx.core as mx
+import numpy as np
+
+from depute.delegates.metal import limits
+from depute.delegates.metal.binding import BoundArray
+from depute.delegates.metal.custom import Custom, CustomOps, lower_custom, try_out
+from depute.delegates.metal.device import open_device
+from depute.delegates.metal.program import Program
+from depute.delegates.metal.weights import Constants
+from depute.lower import Unsupported, lower_node
+from depute.lower.primitives import Primitive
+from depute.model import Node, Shape
+from depute.runtime.delegate import Partition
+
+
+class Session:
+    def __init__(self, in_halves: bool, custom_ops: CustomOps) -> None:
+        self.device = open_device()
+        self._in_halves, self._custom_ops, self._constants = in_halves, custom_ops, Constants()
+        # The runtime holds them. They are by the place of the array that they stand for.
+        self._bindings = WeakValueDictionary[tuple[int, Shape], BoundArray]()
+
+    def refusal(self, node: Node) -> str | None:
+        try:
+            primitives = self._lowered(node)
+            limits.check(node, primitives)
+            if isinstance(primitives[0], Custom):
+                with self.device.in_use():
+                    try_out(primitives[0])
+        except Unsupported as error:
+            return str(error)
+        return None
+
+    def prepare(
+        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> Callable[[], None]:
+        primitives = [primitive for node in partition.nodes for primitive in self._lowered(node)]
+        with self.device.in_use():
+            program = Program(partition, primitives, self._constants, self._in_halves)
+        sources, targets = ([(x, _place(x)) for x in arrays] for arrays in (inputs, outputs))
+
+        def run() -> None:
+            with self.device.in_use():
+                values = program.run([self._read(*source) for source in sources])
+                for (array, place), value in zip(targets, values, strict=True):
+                    if bound := self._bindings.get(place):
+                        bound.write(value)
+                    else:
+                        array[...] = value
+
+        return run
+
+    def bind(self, array: np.ndarray, buffer: Any) -> BoundArray:
+        binding = self._bindings[_place(array)] = BoundArray(self.device, array, buffer)
+        return binding
+
+    def _lowered(self, node: Node) -> list[Primitive]:
+        if node.custom_options is not None and node.op in self._custom_ops:
+            return [lower_custom(node, self._custom_ops[node.op], self.device.has_metal)]
+        return lower_node(node)
+
+    def _read(self, array: np.ndarray, place: tuple[int, Shape]) -> mx.array:
+        bound = self._bindings.get(place)
+        return bound.read() if bound else mx.array(array)
+
+
+def _place(array: np.ndarray) -> tuple[int, Shape]:
+    return array.ctypes.data, array.shape
