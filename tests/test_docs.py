@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib.util import find_spec
 
 import pytest
 
@@ -44,6 +45,9 @@ def test_python(page, among_models, forget_registrations, capsys, monkeypatch):
     """A page is one program. The comment after a `print` is what it prints."""
     if page.name == "gpu.md":
         gpu("vulkan-fp16")
+    extra = {"metal.md": "mlx", "openvino.md": "openvino"}.get(page.name)
+    if extra and not find_spec(extra):  # importing OpenVINO here would report to Intel
+        pytest.skip(f"{extra} is not installed")
     if page.name == "nnapi.md":
         monkeypatch.setenv("DEPUTE_NNAPI_LIBRARY", str(StandIn(31).path))
     program = "\n".join(blocks(page, "python"))

@@ -2,9 +2,10 @@
 
 from depute.delegates.gpu import Gpu
 from depute.delegates.litert import Xnnpack
+from depute.delegates.metal import Metal
 from depute.delegates.nnapi import Nnapi
 from depute.delegates.openvino import OpenVino
 from depute.delegates.simd import Simd
 from depute.runtime.reference import Reference
 
-__all__ = ["Gpu", "Nnapi", "OpenVino", "Reference", "Simd", "Xnnpack"]
+__all__ = ["Gpu", "Metal", "Nnapi", "OpenVino", "Reference", "Simd", "Xnnpack"]

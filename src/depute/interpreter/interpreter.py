@@ -5,6 +5,7 @@ import enum
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -190,7 +191,11 @@ class Interpreter:
         # One that was dropped can still copy its buffers, so a loop that swaps them goes on.
         if not (owners := owners or [bound.owner for bound in main.bound.values()]):
             raise ValueError("none of the interpreter's delegates takes device buffers")
-        main.bind(tensor_index, owners[0], buffer)
+        for owner in owners[:-1]:
+            with suppress(TypeError):  # it is another delegate's kind of buffer
+                main.bind(tensor_index, owner, buffer)
+                return
+        main.bind(tensor_index, owners[-1], buffer)
 
     def close(self) -> None:
         """Closes the delegates now, instead of when the interpreter is collected."""

@@ -10,6 +10,7 @@ import pytest
 
 import depute
 from depute.delegates import Metal
+from depute.runtime import chain
 from tests.support.delegates import Picky, line, random_graph
 from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, assert_identical, owners
@@ -203,3 +204,13 @@ def test_a_long_loop_is_refused():
     state = g.tensor([1, 2], is_variable=True)
     g.add("UNIDIRECTIONAL_SEQUENCE_RNN", g.input([1, 1025, 2]), *weights, state)
     assert refusal(g) == "UNIDIRECTIONAL_SEQUENCE_RNN: it has over 1,024 steps"
+
+
+def test_auto_takes_it_only_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(chain, "accelerators", lambda: ["metal"])
+    for is_software, wanted in (
+        (metal().is_software, "metal" if sys.platform == "darwin" else "simd"),
+        (False, "metal"),
+    ):
+        monkeypatch.setattr(depute.delegates.Metal, "is_software", is_software)
+        assert owners(line(1).open(delegates="auto", strict=True)) == [wanted]

@@ -195,3 +195,14 @@ def test_mlx_accepts_the_call_of_a_metal_kernel():
     (kernel,) = (each for each in recorded if each.get("name") == "CustomKernel")
     assert "y[i] = T(3)" in kernel["arguments"][1]
     assert [output[1:] for output in kernel["outputs"]] == [((2, 5), mx.float32)]
+
+
+def test_an_array_finds_its_delegate_behind_another():
+    class Other(Picky):
+        def bind(self, array, buffer):
+            raise TypeError("it is not one of mine")
+
+    interpreter = line(1).open(delegates=[Other(taken=()), metal()], strict=True)
+    interpreter.bind_buffer(0, mlx().ones((2, 5)))
+    interpreter.invoke()
+    assert interpreter.get_tensor(1) == pytest.approx(np.full((2, 5), np.tanh(1)))
