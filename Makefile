@@ -12,7 +12,7 @@ demo: .venv/has-depute
 test: .venv/has-dev
 	$(BIN)/pytest -q -n auto -m "not slow"
 
-test-slow: .venv/has-dev
+test-slow: .venv/has-slow
 	$(BIN)/pytest -q -n auto -m slow
 
 lint: .venv/has-dev
@@ -57,6 +57,10 @@ $(NNAPI)/%.o: tests/stand_ins/nnapi/%.c $(wildcard tests/stand_ins/nnapi/*.h)
 .venv/has-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@ .venv/has-depute
+
+.venv/has-slow: .venv/has-dev
+	$(BIN)/pip install -q -e ".[slow]"
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

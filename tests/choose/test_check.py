@@ -1,5 +1,7 @@
 """What `check` finds. `test_trials` has what needs a real child process."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -221,3 +223,15 @@ def test_ssd_on_the_gpu():
     left = [(node.op, node.runs_on) for node in found.nodes if not node.delegated]
     assert found.status == "ok" and left == [("TFLite_Detection_PostProcess", "reference")]
     assert found.refusals[0].fix
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="Core ML runs here")
+def test_what_cannot_run_here_can_still_be_gated():
+    g = chain("TANH")
+    g.add("CUMSUM", g.nodes[0].outputs[0], g.constant(0))
+    result = depute.check(g.content(), delegates="coreml", min_share=0.5)
+    (found,) = result.reports
+    assert result.passed and found.share == 0.5 and "macOS" in found.problem
+    assert "not checked" in found.warnings[-1]
+    assert not depute.check(g.content(), delegates="coreml", min_share=0.6).passed
+    assert not depute.check(g.content(), delegates=lambda: 1 / 0).passed

@@ -87,7 +87,6 @@ def test_other_ways_to_fail():
     assert result.failures == [
         "aborting: it crashed with SIGABRT (Aborted) while preparing: driver: out of luck",
         "leaving: it crashed with exit status 3 while preparing",
-        "absent: it is not available: no such device",
         "picky: the delegate 'picky' failed to run: OSError: the driver fell over",
     ]
 
@@ -120,12 +119,12 @@ def test_bench(in_process, hurried):
 
 def test_tune_tries_precisions_and_threads(in_process, hurried, tmp_path, monkeypatch):
     target = "tests.support.plugins:Sound"
-    install(tmp_path, **{"npu": target, "npu-fp16": target, "other": target})
+    install(tmp_path, **{"npu": target, "npu-fp16": target, "npu-fp32": target, "other": target})
     monkeypatch.syspath_prepend(tmp_path)
     field = ["npu", Picky(range(8))]
     result = depute.tune(line(10).content(), delegates=field, threads=[2, 1], store=False)
     assert [(each.delegate, each.threads) for each in result.candidates] == [
-        *[("simd", 1), ("simd", 2), ("npu", 1), ("npu-fp16", 1), ("picky", 1)]
+        *[("simd", 1), ("simd", 2), ("npu", 1), ("npu-fp16", 1), ("npu-fp32", 1), ("picky", 1)]
     ]
     assert result.candidates[-1].rejected == "its share of the operators is 80%, under 90%"
 

@@ -13,8 +13,8 @@ from depute.runtime.delegate import Delegate
 
 Requests = Request | Sequence[Request]
 
-# The entry point NAME-fp16 is the delegate NAME in float16.
-HALVES = "-fp16"
+# The entry points NAME-fp16 and NAME-fp32 are the delegate NAME in another precision.
+HALVES, SINGLES = "-fp16", "-fp32"
 LIMITS = {"max_delegated_partitions": "max_partitions", "min_nodes_per_partition": "min_nodes"}
 
 

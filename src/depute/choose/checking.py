@@ -47,8 +47,7 @@ def check(
         tried = [trials.examine(candidate).report for candidate in field]
         trials.require_runnable(tried)
         reports += tried
-    counted = [report for report in reports if named or report.status != "unavailable"]
-    failures = [*_failures(counted, least)]
+    failures = [*_failures(reports, least, bool(named))]
     return CheckResult(about, not failures, failures, reports, advice)
 
 
@@ -58,7 +57,10 @@ def share_objection(report: Report, least: float) -> str | None:
     return f"its share of the operators is {wording.share(report.share)}, under {least * 100:g}%"
 
 
-def _failures(reports: Sequence[Report], least: float) -> Iterator[str]:
+def _failures(reports: Sequence[Report], least: float, are_named: bool) -> Iterator[str]:
+    """One that cannot run here may still say what it would take, which is worth a gate."""
     for report in reports:
-        for cause in filter(None, [report.problem, share_objection(report, least)]):
+        is_excused = report.status == "unavailable" and (report.nodes or not are_named)
+        problem = None if is_excused else report.problem
+        for cause in filter(None, [problem, share_objection(report, least)]):
             yield f"{report.name}: {cause}"

@@ -39,7 +39,8 @@ class Odds:
             limit = margin * candidate.threads / known.threads
         if ms <= limit * self._to_beat(field):
             return None
-        return f"it was not tried: {wording.candidate(known)} takes {wording.time(ms)}, too slow to win"
+        name, took = wording.candidate(known), wording.time(ms)
+        return f"it was not tried: {name} takes {took}, too slow to win"
 
     def may_win(self, entrant: Entrant, field: Sequence[Entrant]) -> bool:
         return best_ms(entrant) <= _HOPELESS * self._to_beat(field)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from depute.choose import candidates, units
-from depute.choose.candidates import HALVES, Candidate, Requests
+from depute.choose.candidates import HALVES, SINGLES, Candidate, Requests
 from depute.choose.checking import share_objection
 from depute.choose.odds import Odds, best_ms
 from depute.choose.phone.trials import phone_field
@@ -122,8 +122,10 @@ def _field(requests: Requests | None) -> list[Candidate]:
     field = {"simd": everything["simd"]}
     for each in named:
         field[each.name] = each
-        if isinstance(each.request, str) and (halves := everything.get(each.name + HALVES)):
-            field[halves.name] = replace(halves, is_named=True)
+        forms = {each.name + HALVES, each.name + SINGLES} if isinstance(each.request, str) else ()
+        field |= {
+            name: replace(everything[name], is_named=True) for name in everything if name in forms
+        }
     return [*field.values()]
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import depute
-from depute.cli import benchmark_model, choosing, delegates, demo, inspect, run, terminal
+from depute.cli import benchmark_model, choosing, delegates, demo, export, inspect, run, terminal
 from depute.cli.terminal import BAD_INPUT
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
@@ -17,7 +17,8 @@ app.command()(run.run)
 app.command()(inspect.inspect)
 app.command()(choosing.check)
 app.command(cls=benchmark_model.Command)(choosing.bench)
-app.command(cls=benchmark_model.PhoneCommand)(choosing.tune)
+app.command()(choosing.tune)
+app.command()(export.export)
 app.command()(delegates.delegates)
 app.command()(demo.demo)
 

@@ -1,6 +1,5 @@
 """`depute run`"""
 
-import math
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +9,11 @@ import typer
 from depute.cli import results
 from depute.cli.terminal import (
     BAD_INPUT,
-    BadInput,
     JsonFlag,
     ModelArgument,
     blaming,
     complain,
+    numbers,
     print_json,
     progress,
 )
@@ -47,7 +46,7 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a model on files or folders, and show what it finds."""
-    settings = Settings(_numbers("--mean", mean), _numbers("--std", std), sample_rate)
+    settings = Settings(numbers("--mean", mean), numbers("--std", std), sample_rate)
     paths, runs, failures = inputs or [], list[Run](), list[Failure]()
     # A folder may be large, so each of its results is a line, printed as it comes.
     streams = any(path.is_dir() for path in paths)
@@ -76,13 +75,3 @@ def run(
         )
     if failures:
         raise typer.Exit(BAD_INPUT)
-
-
-def _numbers(flag: str, text: str) -> tuple[float, ...]:
-    try:
-        numbers = tuple(map(float, text.replace(",", " ").split()))
-    except ValueError:
-        numbers = (math.nan,)
-    if not all(map(math.isfinite, numbers)):
-        raise BadInput(f"{flag} takes a number, or one for each channel, not {text!r}")
-    return numbers

@@ -1,5 +1,6 @@
 """Printing. Names come from files, so they are never markup and never control the terminal."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -38,6 +39,16 @@ def blaming(model: Path) -> Iterator[None]:
         raise BadInput(error) from None
     except (ValueError, RuntimeError, MemoryError) as error:
         raise BadInput(f"{model}: {str(error) or 'out of memory'}") from None
+
+
+def numbers(flag: str, text: str) -> tuple[float, ...]:
+    try:
+        found = tuple(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        found = (math.nan,)
+    if not all(map(math.isfinite, found)):
+        raise BadInput(f"{flag} takes a number, or one for each channel, not {text!r}")
+    return found
 
 
 def printable(text: object) -> str:

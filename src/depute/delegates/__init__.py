@@ -1,5 +1,6 @@
 """depute's own delegates. Making one imports what it needs; importing this does not."""
 
+from depute.delegates.coreml import CoreML
 from depute.delegates.gpu import Gpu
 from depute.delegates.litert import Xnnpack
 from depute.delegates.metal import Metal
@@ -8,4 +9,4 @@ from depute.delegates.openvino import OpenVino
 from depute.delegates.simd import Simd
 from depute.runtime.reference import Reference
 
-__all__ = ["Gpu", "Metal", "Nnapi", "OpenVino", "Reference", "Simd", "Xnnpack"]
+__all__ = ["CoreML", "Gpu", "Metal", "Nnapi", "OpenVino", "Reference", "Simd", "Xnnpack"]

@@ -127,6 +127,8 @@ class Trials:
 
     def _warnings(self, report: Report) -> list[str]:
         found = share_warnings(report)
+        if report.nodes and report.status == "unavailable":
+            found.append("its results are not checked, for it cannot run here")
         if self._unknown and report.status == "ok":
             found.append(f"its results are not checked, for reference lacks {self._unknown}")
         return found
