@@ -126,6 +126,7 @@ def test_tune_tries_precisions_and_threads(in_process, hurried, tmp_path, monkey
     assert [(each.delegate, each.threads) for each in result.candidates] == [
         *[("simd", 1), ("simd", 2), ("npu", 1), ("npu-fp16", 1), ("npu-fp32", 1), ("picky", 1)]
     ]
+    assert result.candidates[3].rejected.endswith("there is no float16 here")
     assert result.candidates[-1].rejected == "its share of the operators is 80%, under 90%"
 
 

@@ -16,7 +16,8 @@ from depute.choose.venue import venue
 from depute.choose.workload import Shapes, Source, workload
 from depute.errors import InputError
 
-_PACE = Pace(runs=50, seconds=2, most_seconds=8)
+# With fewer runs, the p99 has no upper bound.
+_PACE = Pace(runs=600, seconds=2, most_seconds=6)
 # Whoever asks for a number of runs will wait for them, as long as `benchmark_model` would.
 _PATIENCE = 150
 

@@ -25,6 +25,8 @@ class Candidate:
     # Whether the user asked for it.
     is_named: bool
     threads: int = 1
+    # Whether the user asked only for the same delegate in another precision.
+    is_implied: bool = False
 
 
 @dataclass(frozen=True)

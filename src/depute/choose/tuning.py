@@ -124,7 +124,9 @@ def _field(requests: Requests | None) -> list[Candidate]:
         field[each.name] = each
         forms = {each.name + HALVES, each.name + SINGLES} if isinstance(each.request, str) else ()
         field |= {
-            name: replace(everything[name], is_named=True) for name in everything if name in forms
+            name: replace(everything[name], is_named=True, is_implied=True)
+            for name in everything
+            if name in forms
         }
     return [*field.values()]
 

@@ -75,7 +75,7 @@ class Trials:
             with closing(self.child(candidate)) as child:
                 child.ask("create", candidate.request)
                 report = child.ask("describe", report)
-                if not candidate.is_named and _is_a_repeat(report):
+                if _is_a_repeat(candidate, report):
                     raise TrialError("unavailable", "it is not available: there is no float16 here")
                 start_up = child.ask("prepare")
                 report = child.ask("place", report)
@@ -144,8 +144,9 @@ class Trials:
             return None
 
 
-def _is_a_repeat(report: Report) -> bool:
-    return report.name.endswith(HALVES) and report.precision != "float16"
+def _is_a_repeat(candidate: Candidate, report: Report) -> bool:
+    is_ours = candidate.is_implied or not candidate.is_named
+    return is_ours and report.name.endswith(HALVES) and report.precision != "float16"
 
 
 def _is_reference(candidate: Candidate) -> bool:
