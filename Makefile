@@ -10,10 +10,10 @@ demo: .venv/has-depute
 	$(BIN)/depute demo
 
 test: .venv/has-dev
-	$(BIN)/pytest -q -n auto -m "not slow"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-slow: .venv/has-slow
-	$(BIN)/pytest -q -n auto -m slow
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
