@@ -140,7 +140,7 @@ def test_little_time_goes_to_the_hopeless(in_process, hurried, monkeypatch):
     installed = {"simd": depute.delegates.Simd, "slow": Slow, "slow-fp16": Slow}
     monkeypatch.setattr(registry, "installed", lambda: installed)
     _, slow, halves = depute.tune(line(1).content(), threads=1, store=False).candidates
-    assert slow.latency.runs == 2 and slow.rejected.startswith("it is slower")
+    assert slow.latency.runs == 3 and slow.rejected.startswith("it is slower")
     assert halves.rejected.startswith("it was not tried: slow takes")
 
 

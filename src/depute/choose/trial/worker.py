@@ -79,9 +79,9 @@ class Worker:
             starts.append(time.perf_counter())
 
         values = self._workload.outputs(self._executor, begin)
-        while len(starts) < _FEWEST_RUNS:
+        for _ in range(max(_FEWEST_RUNS - len(starts), 1)):  # timing repeats an input too
             begin()
-            run(self._executor, self._workload.samples[0])
+            run(self._executor, self._workload.samples[-1])
         self._first_runs = np.diff([*starts, time.perf_counter()]) * 1e3
         return values
 
