@@ -15,7 +15,7 @@ from depute.runtime.bindings import Bound, with_copies
 from depute.runtime.chain import Chain
 from depute.runtime.context import Context
 from depute.runtime.delegate import Delegate
-from depute.runtime.host import Step, WrongGuess, flat
+from depute.runtime.host import Step, Values, WrongGuess, flat
 from depute.runtime.plan import Failure, Plan, cleared, new_array
 from depute.runtime.reference import Reference
 from depute.runtime.resolve import Resolver
@@ -46,6 +46,8 @@ class Executor:
         self.shapes: dict[int, Shape] = {}
         # The inputs and outputs that are in a caller's device buffers, by index.
         self.bound: dict[int, Bound] = {}
+        # For an output, the input whose array it ends up in, and that array.
+        self._carried: dict[int, tuple[int, np.ndarray]] = {}
         self._context, self._chain, self._index = context, context.chain, index
         self._resolver = Resolver(context.model, context.resources, partial(_run_once, context))
         self._known_surprises = 0
@@ -117,6 +119,17 @@ class Executor:
         if self.bound.pop(index, None) and self._ready:
             self._adopt(self._ready)
 
+    def carry(self, array: np.ndarray, before: int, after: int) -> None:
+        """The array is the input `before`, and once a run is over it holds the output `after`.
+
+        Several subgraphs can share a KV cache this way. Call it before `allocate`.
+        """
+        assert not self._recent
+        for tensor in (self.stored.tensors[before], self.stored.tensors[after]):
+            if (array.shape, array.dtype) != (tensor.shape, tensor.dtype):
+                raise PrepareError(f"tensor {tensor.index} is not {array.dtype} {[*array.shape]}")
+        self._carried[after] = before, array
+
     def release(self) -> None:
         """Lets go of the delegates' steps. The tensors can still be read."""
         self._recent.clear()
@@ -162,7 +175,8 @@ class Executor:
         check_room(sum(tensor.nbytes for tensor in ends))
         own = {t: index for index, t in reversed(list(enumerate(graph.tensors)))}
         own.update(zip(graph.inputs, (tensor.index for tensor in self.stored.inputs), strict=True))
-        given = {tensor: self._array(own[tensor], tensor) for tensor in ends}
+        given = self._carried_arrays(graph)
+        given |= {t: self._array(own[t], t) for t in ends if t not in given}
         shapes = [tensor.shape for tensor in graph.inputs]
         offered = [n for each in graph.walk() for n in each.nodes if n not in each.hosted]
         stored = cache(lambda: self._context.choices.load(self._index, shapes))
@@ -183,6 +197,18 @@ class Executor:
         }
         checks = self._checks(plan, is_watching)
         return self._adopt(_Ready(plan, buffers, checks, self._commits(plan)))
+
+    def _carried_arrays(self, graph: Resolved) -> Values:
+        """An output shares its input's array only if a run can then still be repeated."""
+        arrays, updates = {}, graph.updates()
+        for index, (first, array) in self._carried.items():
+            before, after = graph.tensors[first], graph.tensors[index]
+            if after.is_dynamic or not before.shape == after.shape == array.shape:
+                raise PrepareError(f"tensor {index} has not the shape of tensor {first}")
+            arrays[before] = array
+            if updates.get(after) is before:
+                arrays[after] = array
+        return arrays
 
     def _array(self, index: int, tensor: Tensor) -> np.ndarray:
         array = self._arrays.get((index, tensor.shape))
@@ -228,6 +254,9 @@ class Executor:
             for before, after in plan.graph.new_state.items()
             if not after.is_dynamic and after.size == before.size > 0
         ]
+        for index, (_, array) in self._carried.items():
+            if (value := plan.values[plan.graph.tensors[index]]) is not array:
+                pairs.append((flat(array), flat(value)))
         varying = [pair for pair in plan.graph.new_state.items() if pair[1].is_dynamic]
 
         def commit() -> None:
@@ -236,7 +265,7 @@ class Executor:
             for before, after in varying:
                 plan.values[before][...] = plan.values[after]
 
-        steps = [commit] if plan.graph.new_state else []
+        steps = [commit] if pairs or varying else []
         return [*steps, self._context.resources.commit] if plan.graph.hosted else [*steps]
 
 

@@ -1,5 +1,6 @@
 """A subgraph for one set of input shapes: what `resolve` makes, and what a plan is made from."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
@@ -35,3 +36,12 @@ class Resolved:
         for callees in self.callees.values():
             for callee in callees:
                 yield from callee.walk()
+
+    def updates(self) -> dict[Tensor, Tensor]:
+        """Tensors that are another with a part overwritten, where nothing else reads that other."""
+        readers = Counter([*self.outputs, *(t for node in self.nodes for t in node.inputs)])
+        return {
+            node.outputs[0]: node.inputs[0]
+            for node in self.nodes
+            if node.kind == "DYNAMIC_UPDATE_SLICE" and readers[node.inputs[0]] == 1
+        }
