@@ -12,11 +12,16 @@ from depute.runtime.report import Delegation, NodeReport
 from depute.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from depute import llm as llm
     from depute.choose import bench, check, tune
 else:
 
     def __getattr__(name: str) -> object:
         """A program that only runs models does not wait for these to be imported."""
+        if name == "llm":
+            import depute.llm
+
+            return depute.llm
         if name not in ("bench", "check", "choose", "tune"):
             raise AttributeError(f"module 'depute' has no attribute {name!r}")
         import depute.choose

@@ -9,11 +9,22 @@ from typing import Annotated, NoReturn
 import typer
 
 import depute
-from depute.cli import benchmark_model, choosing, delegates, demo, export, inspect, run, terminal
+from depute.cli import (
+    benchmark_model,
+    chat,
+    choosing,
+    delegates,
+    demo,
+    export,
+    inspect,
+    run,
+    terminal,
+)
 from depute.cli.terminal import BAD_INPUT
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(run.run)
+app.command()(chat.chat)
 app.command()(inspect.inspect)
 app.command()(choosing.check)
 app.command(cls=benchmark_model.Command)(choosing.bench)

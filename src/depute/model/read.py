@@ -34,6 +34,10 @@ T = TypeVar("T")
 
 
 def load(path: str | bytes | os.PathLike) -> Model:
+    return parse(mapped(path), os.fsdecode(path))
+
+
+def mapped(path: str | bytes | os.PathLike) -> memoryview:
     name = os.fsdecode(path)
     try:
         with open(path, "rb") as file:
@@ -45,7 +49,7 @@ def load(path: str | bytes | os.PathLike) -> Model:
                 content = memoryview(head + file.read() if _starts_well(head) else head)
     except OSError as error:
         raise ModelError(f"Could not open '{name}': {error.strerror}") from None
-    return parse(content, name)
+    return content
 
 
 def parse(content: bytes | memoryview, name: str = "model_content") -> Model:

@@ -1,0 +1,150 @@
+"""`depute chat`"""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from depute.cli.terminal import (
+    BAD_INPUT,
+    INTERRUPTED,
+    BadInput,
+    JsonFlag,
+    blaming,
+    complain,
+)
+from depute.files import as_json as json_line
+from depute.files import visible
+
+if TYPE_CHECKING:
+    from depute.llm import Chat
+
+# What could control a terminal or reorder its text. Tabs, line feeds and joiners are a part of text.
+_UNSAFE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def chat(
+    model: Annotated[
+        Path, typer.Argument(help="A .litertlm, .task or .tflite file.", metavar="MODEL")
+    ],
+    prompt: Annotated[
+        str | None, typer.Option(help="Answer this and end. Without it, each line is a message.")
+    ] = None,
+    system: Annotated[str | None, typer.Option(help="The system message.")] = None,
+    tokenizer: Annotated[
+        Path | None, typer.Option(help="A tokenizer.json or a SentencePiece model, for a .tflite.")
+    ] = None,
+    temperature: Annotated[float | None, typer.Option(min=0, help="0 is greedy.")] = None,
+    top_k: Annotated[
+        int | None, typer.Option(min=0, help="Sample from this many tokens. 0 is all.")
+    ] = None,
+    top_p: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Then from this share of their probability.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes sampling repeatable.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="The longest answer.")] = None,
+    threads: Annotated[
+        int | None, typer.Option(min=1, help="The default is one for each core, up to 8.")
+    ] = None,
+    delegate: Annotated[
+        list[str] | None, typer.Option(help="A delegate to ask first. Repeat it for more.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Talk with a language model."""
+    from depute import llm
+
+    options = dict(
+        temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, max_tokens=max_tokens
+    )
+    try:
+        with blaming(model):
+            loaded = llm.load(model, tokenizer, threads, delegate)
+    except ModuleNotFoundError as error:
+        raise BadInput(error) from None
+    with loaded:
+        if not loaded.has_chat_template:
+            complain(f"warning: {model} has no chat template, so it continues the text as it is")
+        conversation = loaded.chat(system)
+        if prompt is None:
+            raise typer.Exit(_converse(model, conversation, options, as_json))
+        with blaming(model):
+            if _answer(conversation, prompt, options, as_json) == "interrupted":
+                raise typer.Exit(INTERRUPTED)
+
+
+def _converse(model: Path, conversation: "Chat", options: dict[str, Any], as_json: bool) -> int:
+    """Returns the exit status. A person has seen each error, but a script needs to be told."""
+    status, opening = 0, list(conversation.messages)
+    for line in _lines(is_quiet=as_json):
+        if line.strip() == "/clear":
+            conversation.messages[:] = opening
+        elif line.strip():
+            try:
+                with blaming(model):
+                    _answer(conversation, line, options, as_json)
+            except BadInput as error:
+                is_full = "the conversation is too long" in str(error)
+                complain(f"{error} (/clear starts again)" if is_full else str(error))
+                status = 0 if sys.stdin.isatty() else BAD_INPUT
+    return status
+
+
+def _lines(is_quiet: bool) -> Iterator[str]:
+    if not sys.stdin.isatty():
+        for line in sys.stdin:
+            yield line.removeprefix("\N{BYTE ORDER MARK}").rstrip("\r\n")
+        return
+    is_shown = sys.stdout.isatty() and not is_quiet
+    if is_shown:
+        with suppress(ImportError):
+            import readline  # noqa: F401  gives `input` editing and history
+    print("Ctrl-C stops an answer, /clear starts again, and Ctrl-D ends.", file=sys.stderr)
+    while True:
+        try:
+            yield input("> " if is_shown else "")
+        except KeyboardInterrupt:  # it may have been meant for an answer that had just ended
+            print(file=sys.stderr)
+        except EOFError:
+            print(file=sys.stderr)
+            return
+
+
+def _answer(conversation: "Chat", text: str, options: dict[str, Any], as_json: bool) -> str:
+    """Returns why it stopped."""
+    reply = None
+    try:
+        with suppress(KeyboardInterrupt):
+            reply = conversation.stream(text, **options)
+            for piece in reply:
+                if not as_json:
+                    print(_harmless(piece), end="", flush=True)
+    except Exception:
+        if reply and reply.text and not as_json:
+            print(flush=True)
+        raise
+    if reply is None:
+        return "interrupted"
+    stop_reason = reply.stop_reason or "interrupted"
+    report = dict(
+        text=reply.text,
+        stop_reason=stop_reason,
+        prompt_tokens=len(reply.prompt_tokens),
+        generated_tokens=len(reply.tokens),
+        prefill_tokens_per_s=reply.prefill_tokens_per_s,
+        decode_tokens_per_s=reply.decode_tokens_per_s,
+    )
+    print(json_line(report) if as_json else "", flush=True)
+    if stop_reason == "cache_full":
+        complain("warning: the answer was cut short, because the model's cache is full")
+    return stop_reason
+
+
+def _harmless(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    escaped = _UNSAFE.sub(lambda found: visible(found[0]), text)
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)

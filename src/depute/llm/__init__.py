@@ -1,0 +1,7 @@
+"""Runs language models that were exported for LiteRT-LM or MediaPipe."""
+
+from depute.llm.chat import Chat
+from depute.llm.language_model import LanguageModel, load
+from depute.llm.reply import Reply
+
+__all__ = ["Chat", "LanguageModel", "Reply", "load"]

@@ -1,0 +1,24 @@
+"""The files that a language model comes in. Weights stay views on them."""
+
+import os
+import re
+
+from depute.errors import ModelError
+from depute.llm.bundles import litertlm, task
+from depute.llm.bundles.bundle import DECODER, Bundle
+from depute.model.read import mapped, parse
+
+
+def read(path: str | os.PathLike) -> Bundle:
+    """A bare `.tflite` is a bundle with nothing but its decoder."""
+    name, content = os.fsdecode(path), mapped(path)
+    head = bytes(content[:8])
+    if head != litertlm.MAGIC and not re.match(task.MAGIC, head):
+        return Bundle({DECODER: parse(content, name)})
+    try:
+        bundle = litertlm.read(content) if head == litertlm.MAGIC else task.read(content, name)
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}") from None
+    if DECODER not in bundle.models:
+        raise ModelError(f"{name}: not a language model's bundle: it has no {DECODER.upper()}")
+    return bundle

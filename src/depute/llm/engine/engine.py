@@ -1,0 +1,186 @@
+"""The KV cache, the tokens that it holds, and the runs that add to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+
+from depute.errors import PrepareError
+from depute.llm.bundles.bundle import DECODER
+from depute.llm.engine.inputs import Fill, filler
+from depute.llm.engine.layout import Entry, Layout, Route
+from depute.model import Tensor
+from depute.ops.memory import check_room
+from depute.runtime.arena import aligned
+from depute.runtime.chain import Chain, Request
+from depute.runtime.context import Context
+from depute.runtime.executor import Executor
+
+# A run reads every weight, which takes about as long as the arithmetic for this many tokens.
+_COST_OF_A_RUN = 8
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """A route, ready to run."""
+
+    steps: list[Fill]
+    outputs: dict[str, np.ndarray]
+
+
+class Engine:
+    def __init__(self, layout: Layout, padding: int, threads: int, requests: list[Request]) -> None:
+        self.capacity = layout.capacity
+        # Those whose keys and values are in the cache.
+        self.tokens: list[int] = []
+        self._layout, self._padding = layout, padding
+        check_room(sum(tensor.nbytes for tensor in layout.caches.values()))
+        self._caches = {
+            name: aligned(tensor.nbytes).view(tensor.dtype).reshape(tensor.shape)
+            for name, tensor in layout.caches.items()
+        }
+        self._is_stale = False
+        # The other models only look things up, so they stay on the CPU.
+        on_cpu = [request for request in requests if request == "reference"]
+        self._contexts = {
+            section: Context(
+                model, Chain(requests if section == DECODER else on_cpu, False), threads
+            )
+            for section, model in layout.models.items()
+        }
+        self._executors: list[Executor] = []
+        self._stages: dict[int, _Stage] = {}
+        self._embedders: dict[str, Executor] = {}
+
+    def fill(self, tokens: list[int]) -> tuple[int, float]:
+        """Makes the cache hold these, keeping what it can, and gets decode ready.
+
+        Returns how many tokens it had to run, and the seconds for that, without compiling.
+        """
+        pairs = zip(self.tokens, tokens, strict=False)
+        shared = next((i for i, (a, b) in enumerate(pairs) if a != b), len(tokens))
+        self._rewind(min(shared, len(self.tokens)))
+        count, seconds = len(tokens) - len(self.tokens), 0.0
+        while len(self.tokens) < len(tokens):
+            route = self._cheapest(len(tokens) - len(self.tokens))
+            # DYNAMIC_UPDATE_SLICE would move a chunk that overhangs the cache, so it starts earlier.
+            self._rewind(min(len(self.tokens), self.capacity - route.length))
+            stage, start = self._stage(route), len(self.tokens)
+            began = perf_counter()
+            self._run(stage, tokens[start : start + route.length])
+            seconds += perf_counter() - began
+        self._stage(self._layout.decode)
+        return count, seconds
+
+    def step(self, token: int) -> np.ndarray:
+        """Adds a token. The logits of the next one are a view, valid until the next run."""
+        assert len(self.tokens) < self.capacity
+        stage = self._stage(self._layout.decode)
+        self._run(stage, (token,))
+        return stage.outputs["logits"]
+
+    def forget(self) -> None:
+        """The next run starts from a cache of zeros: no mask would hide a NaN in this one."""
+        self._is_stale = self._is_stale or bool(self.tokens)
+        self.tokens.clear()
+
+    def check_open(self) -> None:
+        if not self._contexts:
+            raise RuntimeError("the model is closed")
+
+    def close(self) -> None:
+        for executor in self._executors:
+            executor.release()
+        for context in self._contexts.values():
+            context.chain.close()
+        self._contexts, self._caches, self._stages = {}, {}, {}
+        self._executors, self._embedders = [], {}
+
+    def _rewind(self, length: int) -> None:
+        """Keeps that many tokens, or none if it cannot. The mask hides what remains of the rest."""
+        if length < len(self.tokens) and not self._layout.can_rewind:
+            self.forget()
+        del self.tokens[length:]
+
+    def _cheapest(self, count: int) -> Route:
+        layout = self._layout
+        room = self.capacity - (0 if layout.can_rewind else len(self.tokens))
+        routes = [layout.decode, *(route for route in layout.prefills if route.length <= room)]
+        return min(routes, key=lambda r: (r.length + _COST_OF_A_RUN) / min(r.length, count))
+
+    def _run(self, stage: _Stage, chunk: Sequence[int]) -> None:
+        if self._is_stale:
+            for cache in self._caches.values():
+                cache.fill(0)
+            self._is_stale = False
+        start = len(self.tokens)
+        try:
+            for step in stage.steps:
+                step(start, chunk)
+            self.tokens += chunk
+        except BaseException as error:
+            if isinstance(error, Exception) or not self._layout.can_rewind:
+                self._is_stale, self.tokens = True, []
+            raise
+
+    def _stage(self, route: Route) -> _Stage:
+        if id(route) not in self._stages:
+            self.check_open()
+            steps, made = list[Fill](), dict[str, np.ndarray]()
+            for entry in route.entries:
+                executor = self._executor(entry)
+                for name, tensor in entry.inputs.items():
+                    if name not in self._caches:
+                        steps.append(self._filler(name, _array(executor, tensor), made))
+                steps.append(partial(_invoke, executor))
+                outputs = {n: t for n, t in entry.outputs.items() if n not in self._caches}
+                made |= {name: _array(executor, t).reshape(-1) for name, t in outputs.items()}
+            self._stages[id(route)] = _Stage(steps, made)
+        return self._stages[id(route)]
+
+    def _executor(self, entry: Entry) -> Executor:
+        executor = Executor(self._contexts[entry.section], entry.subgraph)
+        for name, tensor in entry.inputs.items():
+            executor.resize(tensor.index, tensor.shape)
+            if name in self._caches:
+                updated = entry.outputs.get(name, tensor)
+                executor.carry(self._caches[name], tensor.index, updated.index)
+        executor.allocate()
+        self._executors.append(executor)
+        return executor
+
+    def _filler(self, name: str, array: np.ndarray, made: dict[str, np.ndarray]) -> Fill:
+        if name in made:
+            source, flat = made[name], array.reshape(-1)
+            return lambda start, chunk: np.copyto(flat, source)
+        if name in self._layout.embedders:
+            return self._embedding(name, array)
+        return filler(name, array, self._padding, self._layout.window)
+
+    def _embedding(self, name: str, array: np.ndarray) -> Fill:
+        entry = self._layout.embedders[name]
+        executor = self._embedders[name] = self._embedders.get(name) or self._executor(entry)
+        token = _array(executor, entry.inputs["tokens"]).reshape(-1)
+        found = _array(executor, entry.outputs[name]).reshape(-1)
+        rows = array.reshape(-1, found.size)
+
+        def look_up(start: int, chunk: Sequence[int]) -> None:
+            for i, row in enumerate(rows):
+                if i <= len(chunk):
+                    token[0] = chunk[i] if i < len(chunk) else self._padding
+                    executor.invoke()
+                row[:] = found
+
+        return look_up
+
+
+def _invoke(executor: Executor, start: int, chunk: Sequence[int]) -> None:
+    executor.invoke()
+
+
+def _array(executor: Executor, tensor: Tensor) -> np.ndarray:
+    if tensor.index not in executor.buffers:
+        raise PrepareError(f"tensor {tensor.index} is constant, or its shape depends on values")
+    return executor.buffers[tensor.index]

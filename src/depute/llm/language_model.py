@@ -1,0 +1,179 @@
+"""`load`, and what it returns."""
+
+import operator
+import os
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from depute.errors import ModelError
+from depute.llm import bundles
+from depute.llm.bundles.bundle import Bundle
+from depute.llm.bundles.loose import add_tokenizer
+from depute.llm.chat import Chat
+from depute.llm.engine import Engine, Layout
+from depute.llm.reply import Reply, Writer, finished
+from depute.llm.sampling import Sampler
+from depute.llm.template import Messages, Template
+from depute.llm.vocabulary import Vocabulary
+from depute.runtime.chain import Request, listed
+from depute.runtime.machine import usable_cores
+
+# Decoding waits for memory, which this many cores already keep busy.
+MOST_DEFAULT_THREADS = 8
+
+Prompt = str | Iterable[int]
+
+
+def load(
+    path: str | os.PathLike,
+    tokenizer: str | os.PathLike | None = None,
+    threads: int | None = None,
+    delegates: Request | Sequence[Request] | None = None,
+) -> "LanguageModel":
+    """Opens a `.litertlm` or `.task` bundle, or a `.tflite` with its tokenizer.
+
+    `delegates` is as in `Interpreter`.
+    """
+    if threads is None:
+        threads = min(usable_cores(), MOST_DEFAULT_THREADS)
+    elif operator.index(threads) < 1:
+        raise ValueError(f"threads must be 1 or more, not {threads}")
+    bundle = bundles.read(path)
+    with _blaming(path):
+        layout = Layout(bundle)
+    guess_ends = not bundle.stops
+    if tokenizer is not None:
+        add_tokenizer(bundle, Path(tokenizer))
+    with _blaming(tokenizer or path):
+        vocabulary = Vocabulary(bundle, layout.vocabulary_size, guess_ends)
+    engine = Engine(layout, vocabulary.padding, int(threads), listed(delegates))
+    return LanguageModel(bundle, vocabulary, engine)
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ModelError(f"{os.fsdecode(path)}: {error}") from None
+
+
+class LanguageModel:
+    """Made by `load`. One thread at a time may use it."""
+
+    def __init__(self, bundle: Bundle, vocabulary: Vocabulary, engine: Engine) -> None:
+        self._vocabulary, self._engine, self._sampling = vocabulary, engine, bundle.sampling
+        ends = vocabulary.start, vocabulary.stop_tokens[:1]
+        self._template = Template(bundle, *map(vocabulary.tokenizer.decode, ends))
+        self._closers = [weakref.finalize(self, each.close) for each in (engine, self._template)]
+        # How many tokens the KV cache holds.
+        self.context_length = engine.capacity
+        self.has_chat_template = bool(bundle.template or bundle.affixes)
+
+    def chat(self, system: str | None = None) -> Chat:
+        """A new conversation."""
+        self._engine.forget()
+        return Chat(self._answerer, system)
+
+    def generate(self, prompt: Prompt, **options: Any) -> Reply:
+        """Continues text or tokens, with no chat template.
+
+        The options are `temperature` (0 is greedy), `top_k`, `top_p`, `seed` and `max_tokens`.
+        """
+        return finished(self.stream(prompt, **options))
+
+    def stream(self, prompt: Prompt, **options: Any) -> Reply:
+        """The same, but the text is written as it is iterated over."""
+        writer = self._writer(self._fitting(prompt, "prompt"), False, **options)
+        self._engine.forget()
+        return Reply(writer)
+
+    def encode(self, text: str) -> list[int]:
+        """With the start token, if the model has one."""
+        return self._vocabulary.encode(text)
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return self._vocabulary.tokenizer.decode(self._valid(tokens))
+
+    def logits(self, tokens: Prompt) -> np.ndarray:
+        """[position, vocabulary]. Row i scores the token that follows token i."""
+        tokens = self._fitting(tokens, "text")
+        rows = np.empty((len(tokens), self._vocabulary.size), np.float32)
+        for i, logits in enumerate(self._each_logits(tokens)):
+            rows[i] = logits
+        return rows
+
+    def perplexity(self, text: Prompt) -> float:
+        """Over every token but the first, each given those before it."""
+        tokens = self._fitting(text, "text")
+        if len(tokens) < 2:
+            raise ValueError("perplexity needs a text of two tokens or more")
+        with np.errstate(all="ignore"):
+            pairs = zip(self._each_logits(tokens[:-1]), tokens[1:], strict=True)
+            return float(np.exp(np.mean([_surprise(*pair) for pair in pairs])))
+
+    def close(self) -> None:
+        """Closes the delegates now, instead of when the model is collected."""
+        for close in self._closers:
+            close()
+
+    def __enter__(self) -> "LanguageModel":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _each_logits(self, tokens: list[int]) -> Iterator[np.ndarray]:
+        self._engine.forget()
+        return map(self._engine.step, tokens)
+
+    def _answerer(self, messages: Messages, **options: Any) -> Writer:
+        self._engine.check_open()
+        is_first = all(message["role"] != "assistant" for message in messages)
+        text = self._template.render(messages)
+        prompt = self._fitting(text, "prompt" if is_first else "conversation")
+        return self._writer(prompt, self.has_chat_template, **options)
+
+    def _writer(
+        self,
+        prompt: list[int],
+        is_new_turn: bool,
+        /,
+        *,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+    ) -> Writer:
+        asked = dict(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
+        given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+        sampler = Sampler(**self._sampling | given)
+        return Writer(self._engine, self._vocabulary, prompt, sampler, max_tokens, is_new_turn)
+
+    def _fitting(self, prompt: Prompt, what: str) -> list[int]:
+        tokens = self.encode(prompt) if isinstance(prompt, str) else self._valid(prompt)
+        if not tokens:
+            raise ValueError(f"the {what} is empty")
+        if len(tokens) > self.context_length:
+            raise ValueError(
+                f"the {what} is too long: it has {len(tokens):,} tokens, "
+                f"and the model's cache holds {self.context_length:,}"
+            )
+        return tokens
+
+    def _valid(self, tokens: Iterable[int]) -> list[int]:
+        tokens, size = list(map(operator.index, tokens)), self._vocabulary.size
+        if wrong := [token for token in tokens if not 0 <= token < size]:
+            raise ValueError(f"there is no token {wrong[0]}: they go from 0 to {size - 1}")
+        return tokens
+
+
+def _surprise(logits: np.ndarray, token: int) -> float:
+    shifted = logits.astype(float) - logits.max()
+    return np.log(np.exp(shifted).sum()) - shifted[token]

@@ -1,0 +1,111 @@
+"""An answer, and the loop that writes it."""
+
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from time import perf_counter
+
+import numpy as np
+
+from depute.errors import InvokeError
+from depute.llm.engine import Engine
+from depute.llm.sampling import Sampler
+from depute.llm.streaming import TextStream
+from depute.llm.vocabulary import Vocabulary
+
+
+class Reply:
+    """Iterating over it runs the model, and gives the text in pieces. Its fields grow meanwhile."""
+
+    def __init__(self, write: Callable[["Reply"], Iterator[str]]) -> None:
+        self.text = ""
+        # Without the stop token.
+        self.tokens: list[int] = []
+        self.prompt_tokens: list[int] = []
+        # "stop", "max_tokens" or "cache_full". None until it ends, and if it is interrupted.
+        self.stop_reason: str | None = None
+        self.prefill_tokens_per_s = 0.0
+        self.decode_tokens_per_s = 0.0
+        self._pieces = write(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        return next(self._pieces)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Reply {self.text!r}>"
+
+
+def finished(reply: Reply) -> Reply:
+    for _ in reply:
+        pass
+    return reply
+
+
+class Writer:
+    """Continues one prompt. Making it checks the request, and runs nothing."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        vocabulary: Vocabulary,
+        prompt: list[int],
+        sampler: Sampler,
+        max_tokens: int | None,
+        is_new_turn: bool,
+    ) -> None:
+        if max_tokens is not None and (not isinstance(max_tokens, Integral) or max_tokens < 1):
+            raise ValueError(f"max-tokens must be a whole number, 1 or more, not {max_tokens}")
+        self._engine, self._vocabulary, self._prompt = engine, vocabulary, prompt
+        self._sample, self._max_tokens = sampler, max_tokens
+        before = [] if is_new_turn else prompt[-4:]
+        self._stream = TextStream(vocabulary.tokenizer, vocabulary.stop_texts, before)
+
+    def __call__(self, reply: Reply) -> Iterator[str]:
+        reply.prompt_tokens = list(self._prompt)
+        # Prefill gives no logits, so the prompt's last token goes through decode.
+        *history, token = self._prompt
+        count, seconds = self._engine.fill(history)
+        reply.prefill_tokens_per_s = count / seconds if count else 0.0
+        steps, seconds = 0, 0.0
+        while not reply.stop_reason:
+            began = perf_counter()
+            if self._engine.tokens != history:  # another reply has had the engine meanwhile
+                self._engine.fill(history)
+            logits = self._engine.step(token)
+            history.append(token)
+            token = self._sampled(logits)
+            piece = self._accept(reply, token)
+            steps, seconds = steps + 1, seconds + perf_counter() - began
+            reply.decode_tokens_per_s = steps / seconds
+            if piece:
+                reply.text += piece
+                yield piece
+
+    def _sampled(self, logits: np.ndarray) -> int:
+        if self._vocabulary.suppressed:
+            logits[self._vocabulary.suppressed] = -np.inf
+        try:
+            return self._sample(logits)
+        except InvokeError:
+            self._engine.forget()
+            raise
+
+    def _accept(self, reply: Reply, token: int) -> str:
+        """The text that the token adds."""
+        if token in self._vocabulary.stop_tokens:
+            reply.stop_reason = "stop"
+            return self._stream.rest()
+        reply.tokens.append(token)
+        piece = self._stream.add(token)
+        if self._stream.is_stopped:
+            reply.stop_reason = "stop"
+        elif len(reply.tokens) == self._max_tokens:
+            reply.stop_reason = "max_tokens"
+        elif len(self._engine.tokens) == self._engine.capacity:
+            reply.stop_reason = "cache_full"
+        return piece + self._stream.rest() if reply.stop_reason else piece

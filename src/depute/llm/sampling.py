@@ -1,0 +1,43 @@
+"""From logits to the next token."""
+
+import math
+from numbers import Integral
+
+import numpy as np
+
+from depute.errors import InvokeError
+
+
+class Sampler:
+    """Divides by the temperature, keeps the `top_k` likeliest, then the `top_p` of their mass."""
+
+    def __init__(
+        self,
+        temperature: float = 0.7,
+        top_k: int = 40,
+        top_p: float = 0.95,
+        seed: int | None = None,
+    ) -> None:
+        if not 0 <= temperature < math.inf:
+            raise ValueError(f"the temperature must be 0 or more, not {temperature}")
+        if not 0 <= top_p <= 1:
+            raise ValueError(f"top-p must be from 0 to 1, not {top_p}")
+        for name, value in (("top-k", top_k), ("the seed", seed or 0)):
+            if not isinstance(value, Integral) or value < 0:
+                raise ValueError(f"{name} must be a whole number, 0 or more, not {value}")
+        self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
+        self._random = np.random.default_rng(seed)
+
+    def __call__(self, logits: np.ndarray) -> int:
+        best = int(logits.argmax())  # or a NaN, if there is one
+        if not math.isfinite(logits[best]):
+            raise InvokeError(f"the model's logits are not finite: it gave {logits[best]}")
+        if not self._temperature:
+            return best
+        count = min(self._top_k or len(logits), len(logits))
+        kept = np.flatnonzero(logits >= np.partition(logits, -count)[-count])
+        kept = kept[np.argsort(-logits[kept], kind="stable")[:count]]
+        with np.errstate(over="ignore"):
+            mass = np.exp((logits[kept].astype(float) - logits[best]) / self._temperature).cumsum()
+        enough = mass[mass.searchsorted(self._top_p * mass[-1])]
+        return int(kept[mass.searchsorted(self._random.random() * enough)])
