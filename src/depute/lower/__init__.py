@@ -1,6 +1,8 @@
 """Rewrites operators into a few primitives, and fuses them, so that back ends stay small."""
 
-from depute.lower.builder import Unsupported
+from depute.lower.attention import pattern, rule
+from depute.lower.builder import Builder, Unsupported
+from depute.lower.flow import Flow
 from depute.lower.fusion import fuse
 from depute.lower.primitives import Primitive
 from depute.lower.rules import lower_node
@@ -10,5 +12,22 @@ __all__ = ["Unsupported", "lower", "lower_node"]
 
 
 def lower(partition: Partition) -> list[Primitive]:
-    primitives = [primitive for node in partition.nodes for primitive in lower_node(node)]
-    return fuse(primitives, kept=set(partition.outputs))
+    """For a back end that has every primitive. Others lower each node, and fuse those."""
+    flow, kept, builder = Flow(partition.nodes), set(partition.outputs), Builder()
+    attentions = {
+        flow.makers[found.output.tensor]: found
+        for found in pattern.find(flow)
+        if rule.is_fusable(found) and found.weights.tensor not in kept
+    }
+    replaced = {node for found in attentions.values() for node in found.nodes}
+    needed, nodes = set(kept), []
+    for node in reversed(partition.nodes):
+        if node not in replaced or node.outputs[0] in needed:
+            nodes.append(node)
+            needed.update(attentions[node].reads() if node in attentions else node.inputs)
+    for node in reversed(nodes):
+        if node in attentions:
+            rule.attend(builder, attentions[node])
+        else:
+            lower_node(node, builder)
+    return fuse(builder.primitives, kept)

@@ -82,7 +82,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.primitives: list[p.Primitive] = []
-        # For rules to note work that a later part of the same node can reuse.
+        # For rules to note work that a later rule can reuse.
         self.shared: dict[Hashable, Any] = {}
 
     def add(self, primitive: p.Primitive) -> Tensor:

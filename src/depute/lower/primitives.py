@@ -4,12 +4,15 @@ A primitive is defined on real values: a quantized tensor stands for what it deq
 padding is real zero.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from depute.lower.expression import Expr, loaded
-from depute.model import Tensor
+from depute.lower.strided import Strided, dense_strides
+from depute.model import Shape, Tensor
 from depute.ops.resize import Samples
 from depute.ops.window import Region, Windows
 
@@ -149,6 +152,53 @@ class BatchMatMul(Layer):
 
     def reads(self) -> list[Tensor]:
         return [self.other, *super().reads()]
+
+
+@dataclass(frozen=True)
+class Operand(Strided):
+    """A view on a tensor's elements, in their row-major order."""
+
+    tensor: Tensor
+    shape: Shape
+    strides: Shape
+    start: int = 0
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Operand":
+        return cls(tensor, tensor.shape, dense_strides(tensor.shape))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Masking(NamedTuple):
+    """What is added to the scores. In each row, keys outside `first` to `last` get no weight."""
+
+    added: Operand
+    first: Operand
+    last: Operand
+
+
+@dataclass(frozen=True, eq=False)
+class Attention(Primitive):
+    """In each row, the mean of the values, weighted by the softmax of the keys' scores.
+
+    A score is scale * query · key or, with a cap, cap * tanh of that. Heads, tokens and batches
+    are all rows, and rows that share their keys have a stride of 0 there. Only `simd` has it.
+    """
+
+    results: Operand  # [*rows, width], which is all of `output`
+    queries: Operand  # [*rows, depth]
+    keys: Operand  # [*rows, keys, depth]
+    values: Operand  # [*rows, keys, width]
+    masking: Masking | None
+    scale: float
+    cap: float | None
+
+    def reads(self) -> list[Tensor]:
+        operands = self.queries, self.keys, self.values, *(self.masking or ())
+        return [operand.tensor for operand in operands]
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,9 +40,10 @@ def refusal(node: Node, isa: Isa) -> str | None:
     return next((f"{node.op}: {limit}" for limit in limits), None)
 
 
-def compile(partition: Partition, isa: Isa, threads: int) -> Image:
+def compile(partition: Partition, isa: Isa, threads: int, homes: Sequence[int] = ()) -> Image:
+    ends = *partition.inputs, *partition.outputs
     with np.errstate(all="ignore"):  # a file's scales may overflow
-        made = schedule(lower(partition), (*partition.inputs, *partition.outputs), isa, threads)
+        made = schedule(lower(partition), ends, isa, threads, homes)
     return assemble(made.stages, made.complaints, isa, threads)
 
 

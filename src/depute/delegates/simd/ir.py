@@ -180,6 +180,11 @@ class Vec:
         name = self.function.pure(f"shufflevector {self}, {second}, {mask}")
         return Vec(self.function, name, self.element, len(order), origins)
 
+    def lane(self, number: int) -> Index:
+        """Of integers."""
+        text = f"extractelement {self.to_integer('i64')}, i32 {number}"
+        return Index(self.function, self.function.pure(text))
+
     def fenced(self) -> "Vec":
         """LLVM would regroup a chain of integer sums across this, and run out of registers."""
         return self.bitcast("float").call("arithmetic.fence").bitcast(self.element)

@@ -104,10 +104,9 @@ class Kernel(Function):
     def look_up(self, table: np.ndarray, indices: Vec) -> Vec:
         """In a table that is too large to copy. An index outside it takes the nearer end."""
         buffer = self._tables[id(table)] = self._tables.get(id(table)) or Buffer.of(table)
-        inside, found = indices.max(0).min(len(table) - 1).to_integer("i64"), []
+        inside, found = indices.max(0).min(len(table) - 1), []
         for lane in range(indices.lanes):
-            index = Index(self, self.pure(f"extractelement {inside}, i32 {lane}"))
-            address = self.address(self.pointer(buffer), index * table.itemsize)
+            address = self.address(self.pointer(buffer), inside.lane(lane) * table.itemsize)
             found.append(self.load(address, element_of(table.dtype), 1))
         return concatenate(found)
 

@@ -18,7 +18,10 @@ from depute.model import Node
 from depute.ops.checks import INDICES, QUANTIZED
 
 
-def lower_node(node: Node) -> list[Primitive]:
+def lower_node(node: Node, builder: Builder | None = None) -> list[Primitive]:
+    """With the builder of earlier nodes, it can use what they computed."""
+    builder = builder or Builder()
+    start = len(builder.primitives)
     try:
         if node.kind not in RULES:
             raise Unsupported("there is no kernel for this operator")
@@ -28,10 +31,10 @@ def lower_node(node: Node) -> list[Primitive]:
             if is_value and (tensor.size or node.op != "CONCATENATION"):
                 check_value(tensor)
         with np.errstate(all="ignore"):  # a file's scales may overflow
-            RULES[node.kind](builder := Builder(), node)
-        for primitive in builder.primitives:
+            RULES[node.kind](builder, node)
+        for primitive in builder.primitives[start:]:
             for tensor in (*primitive.reads(), primitive.output):
                 check_value(tensor)
     except (Unsupported, PrepareError) as error:
         raise Unsupported(f"{node.op}: {error}") from None
-    return builder.primitives
+    return builder.primitives[start:]

@@ -49,6 +49,17 @@ def across_lanes(function: str, total: Vec) -> Vec:
     return total
 
 
+def sum_each(vectors: Sequence[Vec]) -> Vec:
+    """Lane i has the sum of vector i's lanes. Lanes that are left over have 0."""
+    lanes = vectors[0].lanes
+    vectors = [*vectors, *[vectors[0].like(0)] * (lanes - len(vectors))]
+    even, odd = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [a.shuffle(even, b) + a.shuffle(odd, b) for a, b in pairs]
+    return vectors[0]
+
+
 def reduce(k: Kernel, source: View, function: str, axes: Sequence[int], epilogue: Epilogue) -> None:
     long_axes = [axis for axis, size in enumerate(source.shape) if size > 1]
     kept = [axis for axis in long_axes if axis not in axes]

@@ -35,8 +35,11 @@ class Target:
                 raise ValueError(f"the array for tensor {tensor.index} has not its shape and type")
         threads = min(partition.num_threads, machine.usable_cores())  # more would only take turns
         graph = digest.of_graph(partition.nodes, partition.inputs, partition.outputs)
-        subject = "program", *self._identity(), threads, graph
-        image = cached(subject, lambda: tuple(_compiler().compile(partition, self._isa, threads)))
+        homes = _homes(arrays)
+        subject = "program", *self._identity(), threads, graph, *homes
+        image = cached(
+            subject, lambda: (*_compiler().compile(partition, self._isa, threads, homes),)
+        )
         program = Program(Image(*image), arrays, Constants(_tensors(partition)))
         return program.runner(threads, flush_to_zero)
 
@@ -46,6 +49,12 @@ class Target:
 
 def _compiler() -> ModuleType:
     return import_module("depute.delegates.simd.compiler")
+
+
+def _homes(arrays: Sequence[np.ndarray]) -> list[int]:
+    """For each array, the first that it is: a cache may be both an input and an output."""
+    first: dict[tuple, int] = {}
+    return [first.setdefault((a.ctypes.data, a.nbytes), i) for i, a in enumerate(arrays)]
 
 
 def _tensors(partition: Partition) -> Iterator[Tensor]:

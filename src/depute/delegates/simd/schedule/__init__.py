@@ -9,7 +9,7 @@ from depute.delegates.simd.kernels.indexed import gather, take_slice
 from depute.delegates.simd.kernels.reduce import reduce
 from depute.delegates.simd.kernels.resize import resize
 from depute.delegates.simd.kernels.softmax import softmax
-from depute.delegates.simd.schedule import bands, layers, layout, movement, stages
+from depute.delegates.simd.schedule import attention, bands, layers, layout, movement, stages
 from depute.delegates.simd.schedule.layout import Stored
 from depute.delegates.simd.schedule.stages import Stage
 from depute.delegates.simd.schedule.workspace import Workspace
@@ -19,10 +19,14 @@ from depute.model import Tensor
 
 
 def schedule(
-    primitives: Sequence[p.Primitive], ends: Sequence[Tensor], isa: Isa, threads: int
+    primitives: Sequence[p.Primitive],
+    ends: Sequence[Tensor],
+    isa: Isa,
+    threads: int,
+    homes: Sequence[int] = (),
 ) -> Workspace:
-    """`ends` are the partition's inputs and outputs."""
-    w = Workspace(ends, isa, threads)
+    """`ends` are the partition's inputs and outputs, and `homes` is as `Workspace` has it."""
+    w = Workspace(ends, isa, threads, homes)
     w.formats |= layout.choose_formats(primitives, isa)
     w.places |= choose_places(primitives, ends)
     for step in bands.chained(w, primitives, ends):
@@ -61,6 +65,8 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
             w.emit(softmax, w.view(x), beta, w.epilogue(primitive))
         case p.BatchMatMul(input=a, other=b):
             w.emit(batch_matmul, w.view(a), w.view(b), w.epilogue(primitive))
+        case p.Attention():
+            attention.add(w, primitive)
         case p.Gather(input=x, indices=indices, complaint=complaint):
             w.emit(gather, w.table(x), w.view(indices), w.fault(complaint), w.epilogue(primitive))
         case p.Slice(input=x, start=start, complaint=complaint):

@@ -3,7 +3,7 @@
 from depute.delegates.simd.epilogue import Epilogue
 from depute.delegates.simd.kernels.elementwise import elementwise
 from depute.delegates.simd.kernels.indexed import update_slice
-from depute.delegates.simd.schedule.layout import Format, Stored
+from depute.delegates.simd.schedule.layout import Stored
 from depute.delegates.simd.schedule.workspace import Workspace
 from depute.lower import primitives as p
 from depute.lower.expression import Result, stored_in, value_type
@@ -11,12 +11,8 @@ from depute.lower.placement import fills, moves
 
 
 def reshape(w: Workspace, layer: p.Reshape) -> None:
-    source, output = w.view(layer.input), layer.output
-    if not source.is_dense:
-        dense = w.new(layer.input, Format(source.dtype)).view()
-        w.move(output, source, dense)
-        source = dense
-    source = source.reshaped(output.shape)
+    output = layer.output
+    source = w.dense(layer.input).reshaped(output.shape)
     if output in w.stored:
         w.move(output, source, w.view(output))
     else:

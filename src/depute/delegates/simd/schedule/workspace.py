@@ -24,7 +24,10 @@ from depute.ops.window import Region
 
 
 class Workspace:
-    def __init__(self, ends: Sequence[Tensor], isa: Isa, threads: int) -> None:
+    def __init__(
+        self, ends: Sequence[Tensor], isa: Isa, threads: int, homes: Sequence[int] = ()
+    ) -> None:
+        """`homes` has, for each of the ends, the position of the first with the same memory."""
         self.isa, self.threads = isa, threads
         self.stages: list[Stage] = []
         # What kernels may find wrong with their data. They go on safely, and leave a number.
@@ -33,10 +36,13 @@ class Workspace:
         # Wishes for the tensors that have no memory yet: a format, or a part of another tensor.
         self.formats: dict[Tensor, Format] = {}
         self.places: dict[Tensor, tuple[Tensor, Region]] = {}
+        buffers = [Buffer(tensor.nbytes, External(i)) for i, tensor in enumerate(ends)]
         self.stored = {
-            t: Stored(layout.external(t, Buffer(t.nbytes, External(i)), t.shape, t.dtype))
-            for i, t in enumerate(ends)
+            t: Stored(layout.external(t, buffers[home], t.shape, t.dtype))
+            for t, home in zip(ends, homes or range(len(ends)), strict=True)
         }
+        # Matrices that are also stored with their rows as columns.
+        self.turned: dict[Tensor, View] = {}
 
     # Kernels
 
@@ -58,6 +64,8 @@ class Workspace:
         """`output` gives the scale, if the target is quantized."""
         source, target = source.squeezed(), target.squeezed()
         assert source.shape == target.shape
+        if source == target:
+            return
         if turns_over(source, target):
             result = stored_in(output, Result(value_type(output)))
             self.emit(transpose, source, Epilogue(target, result, {}))
@@ -71,6 +79,12 @@ class Workspace:
         if tensor.data is not None and tensor not in self.stored:
             self.stored[tensor] = Stored(_constant(tensor, _values(tensor)))
         return self.stored[tensor].view()
+
+    def dense(self, tensor: Tensor) -> View:
+        if not (source := self.view(tensor)).is_dense:
+            self.move(tensor, source, copy := self.new(tensor, Format(source.dtype)).view())
+            return copy
+        return source
 
     def table(self, tensor: Tensor) -> View:
         """A constant stays as the file has it, since it may be large and is read sparsely."""

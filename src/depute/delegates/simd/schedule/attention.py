@@ -1,0 +1,42 @@
+"""Attention: which of its two kernels to use, and on what views."""
+
+from depute.delegates.simd.kernels.attention import Operands, many_rows, one_row
+from depute.delegates.simd.schedule.layout import Format, Stored
+from depute.delegates.simd.schedule.workspace import Workspace
+from depute.delegates.simd.view import View
+from depute.lower.builder import like
+from depute.lower.primitives import Attention, Operand
+
+
+def add(w: Workspace, layer: Attention) -> None:
+    if layer.output not in w.stored:  # densely, whatever its readers wish for
+        w.stored[layer.output] = Stored(w.new(layer.output, Format(layer.output.dtype)).view())
+    rows = layer.results.shape[:-1]
+    shared = [a for a in range(len(rows)) if not layer.keys.strides[a] + layer.values.strides[a]]
+    along = max(shared, key=rows.__getitem__, default=None)
+    is_wide = along is not None and rows[along] >= w.isa.lanes
+    order = sorted(range(len(rows)), key=lambda axis: is_wide and axis == along)
+
+    def arranged(whole: View) -> View:
+        return whole.transposed([*order, *range(len(rows), len(whole.shape))])
+
+    def view(operand: Operand) -> View:
+        return arranged(w.dense(operand.tensor).restrided(operand.shape, operand.strides))
+
+    mask = bounds = None
+    if layer.masking:
+        added, first, last = layer.masking
+        mask = arranged(_turned(w, added)) if is_wide else view(added)
+        bounds = view(first), view(last)
+    tensors = map(view, (layer.results, layer.queries, layer.keys, layer.values))
+    operands = Operands(*tensors, mask, bounds, layer.scale, layer.cap)  # type: ignore[call-arg]
+    w.emit(many_rows if is_wide else one_row, operands)
+
+
+def _turned(w: Workspace, mask: Operand) -> View:
+    """With neighbouring rows side by side. All layers use the one copy."""
+    matrix, (rows, keys) = mask.tensor, mask.tensor.shape
+    if matrix not in w.turned:
+        w.turned[matrix] = w.new(like(matrix, (keys, rows)), Format(matrix.dtype)).view()
+        w.move(matrix, w.view(matrix).transposed((1, 0)), w.turned[matrix])
+    return w.turned[matrix].restrided(mask.shape, [*(s // keys for s in mask.strides[:-1]), rows])

@@ -1,0 +1,1 @@
+"""Scaled dot-product attention: finding it among a graph's nodes, and making it one primitive."""

@@ -1,0 +1,224 @@
+"""Finds softmax(queries · keys + mask) · values, from the structure of a graph alone."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from depute.lower.attention.access import Access, Tangled, common_axes
+from depute.lower.flow import RESHAPES, Flow, number, scaling
+from depute.lower.primitives import Operand
+from depute.model import Node, Tensor
+from depute.ops.logic import condition_shape
+from depute.ops.matmul import matrix_sizes
+from depute.ops.quantized import activation_of
+
+# Between the two products and the softmax. No exporter comes near it, and it bounds the search.
+_MOST_STEPS = 12
+# A score that is replaced by this or less is meant to be hidden.
+_HIDING = -1e4
+
+
+class Mask(NamedTuple):
+    operand: Operand
+    # For one of BOOL, what it adds to a score where it is false, and where it is true.
+    amounts: tuple[float, float] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The operands are as in `primitives.Attention`. `weights` is the softmax's output."""
+
+    queries: Operand
+    keys: Operand
+    values: Operand
+    masks: tuple[Mask, ...]
+    weights: Operand
+    output: Operand
+    scale: float
+    cap: float | None
+    # All that lies between the operands and the output. Others may read some of it too.
+    nodes: tuple[Node, ...]
+
+    def reads(self) -> list[Tensor]:
+        operands = self.queries, self.keys, self.values, *(mask.operand for mask in self.masks)
+        return [operand.tensor for operand in operands]
+
+
+@dataclass(frozen=True)
+class _Trail:
+    """So far from the softmax, its input is `factor` times this access, capped and masked."""
+
+    access: Access
+    factor: float = 1
+    nodes: tuple[Node, ...] = ()
+    cap: float | None = None
+    masks: tuple[tuple[Access, tuple[float, float] | None], ...] = ()
+
+    def step(self, node: Node, access: Access, factor: float = 1) -> "_Trail":
+        return replace(self, access=access, factor=self.factor * factor, nodes=(*self.nodes, node))
+
+
+def find(flow: Flow) -> Iterator[Pattern]:
+    for node in flow.nodes:
+        if node.kind == "SOFTMAX" and node.inputs[0].size and node.inputs[0].shape[-1] > 1:
+            with suppress(Tangled):
+                yield _around(flow, node)
+
+
+def _around(flow: Flow, softmax: Node) -> Pattern:
+    (x,), count = softmax.inputs, softmax.inputs[0].shape[-1]
+    start = Access(x).plus("row", x.size // count, count).plus("key", count, 1)
+    scores = next(_products(flow, _Trail(start, softmax.options["beta"], (softmax,))), None)
+    weights = Access(softmax.outputs[0], start.digits)
+    moved = [*_onward(flow, weights)][-1]
+    second = flow.only_reader(moved.access.tensor)
+    if not scores or not second or second.kind != "BATCH_MATMUL":
+        raise Tangled
+    first = flow.makers[scores.access.tensor]
+    queries, keys = (_source(flow, access) for access in _factors(first, scores.access))
+    of_values, of_output, width = _weighted(second, moved.access)
+    values = _source(flow, of_values, is_scaled=False)
+    output = _last_plain(_onward(flow, of_output))
+    masks = [_source(flow, access, is_scaled=False) for access, _ in scores.masks]
+
+    trails = [queries, keys, values, output, *masks]
+    rows = common_axes([start, *(trail.access for trail in trails)], "row")
+    key, depth, across = (
+        ("key", 1, count),
+        ("depth", 1, matrix_sizes(first)[1]),
+        ("width", 1, width),
+    )
+    nodes = [first, second, *(node for trail in (scores, moved, *trails) for node in trail.nodes)]
+    return Pattern(
+        queries.access.operand([*rows, depth]),
+        keys.access.operand([*rows, key, depth]),
+        values.access.operand([*rows, key, across]),
+        tuple(
+            Mask(mask.access.operand([*rows, key]), amounts)
+            for mask, (_, amounts) in zip(masks, scores.masks, strict=True)
+        ),
+        weights.operand([*rows, key]),
+        output.access.operand([*rows, across]),
+        scores.factor * queries.factor * keys.factor,
+        scores.cap,
+        tuple(dict.fromkeys(nodes)),
+    )
+
+
+def _products(flow: Flow, trail: _Trail) -> Iterator[_Trail]:
+    """The ways back from the scores to a matrix product."""
+    access = trail.access
+    node = flow.makers.get(access.tensor)
+    if not node or len(trail.nodes) > _MOST_STEPS or activation_of(node) != "NONE":
+        return
+    if node.kind == "BATCH_MATMUL":
+        yield trail
+    elif node.kind in (*RESHAPES, "TRANSPOSE") and (earlier := access.before(node)):
+        yield from _products(flow, trail.step(node, earlier))
+    elif scaled := scaling(node):
+        yield from _products(flow, trail.step(node, access.in_operand(scaled[0]), scaled[1]))
+    elif node.kind == "TANH" and trail.cap is None:
+        inner = trail.step(node, access.in_operand(node.inputs[0]))
+        yield from _products(flow, replace(inner, factor=1, cap=trail.factor))
+    elif trail.factor == 1 and trail.cap is None:
+        for scores, mask, amounts in _maskings(node):
+            if scores.size == access.tensor.size:
+                masks = (*trail.masks, (access.in_operand(mask), amounts))
+                inner = trail.step(node, access.in_operand(scores))
+                yield from _products(flow, replace(inner, masks=masks))
+
+
+def _maskings(node: Node) -> Iterator[tuple[Tensor, Tensor, tuple[float, float] | None]]:
+    """(scores, mask, amounts), in each way that the node can be read."""
+    if node.kind == "ADD":
+        a, b = node.inputs
+        yield from ((a, b, None), (b, a, None))
+    elif node.kind in ("SELECT", "SELECT_V2") and condition_shape(node) == node.inputs[0].shape:
+        mask, chosen, otherwise = node.inputs
+        if (fill := number(otherwise)) is not None and fill <= _HIDING:
+            yield chosen, mask, (fill, 0)
+        if (fill := number(chosen)) is not None and fill <= _HIDING:
+            yield otherwise, mask, (0, fill)
+
+
+def _matrices(product: Node, side: int) -> Operand:
+    """One factor as [*batches, its own axis of the output, the axis that is summed over]."""
+    view = Operand.of(product.inputs[side])
+    rank = len(view.shape)
+    if product.options["adj_y" if side else "adj_x"] != bool(side):
+        view = view.transposed([*range(rank - 2), rank - 1, rank - 2])
+    return view.broadcast((*product.outputs[0].shape[:-2], *view.shape[-2:]))
+
+
+def _factors(product: Node, scores: Access) -> tuple[Access, Access]:
+    """(queries, keys)"""
+    found = []
+    for side in (0, 1):
+        view = _matrices(product, side)
+        *batches, own, summed = view.strides
+        strides = [*batches, 0, own] if side else [*batches, own, 0]
+        access = scores.onto(view.tensor, scores.tensor.shape, strides)
+        found.append(access.plus("depth", view.shape[-1], summed))
+    queries, keys = sorted(found, key=lambda access: access.stride("key"))
+    if any(digit.stride for digit in queries.of("key")):
+        raise Tangled
+    return queries, keys
+
+
+def _weighted(product: Node, weights: Access) -> tuple[Access, Access, int]:
+    """(values, output, the size of a value)"""
+    x, output, side = weights.tensor, product.outputs[0], product.inputs.index(weights.tensor)
+    own, other = _matrices(product, side), _matrices(product, 1 - side)
+    is_summed = [(d.size, d.stride) for d in weights.of("key")] == [
+        (own.shape[-1], own.strides[-1])
+    ]
+    if not is_summed or other.tensor is x or own.size != x.size:
+        raise Tangled
+    *batches, down, across = Operand.of(output).strides
+    down, across = (across, down) if side else (down, across)
+
+    def onto(tensor: Tensor, strides: list[int]) -> Access:
+        """The strides are for the axes of `own`."""
+        order = sorted(range(len(strides)), key=lambda axis: -own.strides[axis])
+        return weights.onto(tensor, own.transposed(order).shape, [strides[a] for a in order])
+
+    width, (*others, by_width, by_key) = other.shape[-2], other.strides
+    values = onto(other.tensor, [*others, 0, by_key]).plus("width", width, by_width)
+    return values, onto(output, [*batches, down, 0]).plus("width", width, across), width
+
+
+def _source(flow: Flow, access: Access, is_scaled: bool = True) -> _Trail:
+    """The earliest tensor that holds the same values, but for a factor if `is_scaled`."""
+
+    def trails(trail: _Trail) -> Iterator[_Trail]:
+        yield trail
+        while (node := flow.makers.get(trail.access.tensor)) and len(trail.nodes) < _MOST_STEPS:
+            if is_scaled and (scaled := scaling(node)):
+                trail = trail.step(node, trail.access.in_operand(scaled[0]), scaled[1])
+            elif earlier := trail.access.before(node):
+                trail = trail.step(node, earlier)
+            else:
+                return
+            yield trail
+
+    return _last_plain(trails(_Trail(access)))
+
+
+def _onward(flow: Flow, access: Access) -> Iterator[_Trail]:
+    yield (trail := _Trail(access))
+    while (node := flow.only_reader(trail.access.tensor)) and (later := trail.access.after(node)):
+        yield (trail := trail.step(node, later))
+
+
+def _last_plain(trails: Iterator[_Trail]) -> _Trail:
+    """The last in which only rows need more than one stride."""
+    plain = []
+    with suppress(Tangled):
+        for trail in trails:
+            variables = [digit.variable for digit in trail.access.digits if digit.variable != "row"]
+            if len(variables) == len({*variables}):
+                plain.append(trail)
+    if not plain:
+        raise Tangled
+    return plain[-1]
