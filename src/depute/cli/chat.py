@@ -23,7 +23,7 @@ from depute.files import visible
 if TYPE_CHECKING:
     from depute.llm import Chat
 
-# What could control a terminal or reorder its text. Tabs, line feeds and joiners are a part of text.
+# What could control a terminal or reorder its text. Tabs, line feeds and joiners belong in text.
 _UNSAFE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

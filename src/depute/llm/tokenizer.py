@@ -62,12 +62,15 @@ def _well_formed(text: str) -> bytes:
 
 class _HuggingFace:
     def __init__(self, inner: Any) -> None:
-        inner.no_padding()
-        inner.no_truncation()
+        if hasattr(inner, "compile"):  # from version 1.0 on
+            inner.padding = inner.truncation = None
+            inner = inner.compile()
+        else:
+            inner.no_padding()
+            inner.no_truncation()
         self._inner = inner
-        probe = inner.encode("a")
-        added = [*probe.special_tokens_mask, 0].index(0)
-        self.start: tuple[int, ...] = tuple(probe.ids[:added])
+        plain, framed = self.encode("a"), inner.encode("a").ids
+        self.start: tuple[int, ...] = tuple(framed[: framed.index(plain[0])] if plain else ())
         self.ends: tuple[int, ...] = ()
 
     def encode(self, text: str) -> list[int]:
@@ -117,7 +120,7 @@ class _SentencePiece:
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text, run = "", []
+        text, run = "", list[int]()
         for token in tokens:
             if token in self._names:
                 text, run = text + self._plain(run) + self._names[token], []

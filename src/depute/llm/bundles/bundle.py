@@ -1,7 +1,7 @@
 """What a bundle holds, whatever its format."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from depute.model import Model
 
@@ -41,7 +41,7 @@ class Bundle:
     affixes: dict[str, Affixes] = field(default_factory=dict)
     preamble: str = ""
     # The maker's choice of `temperature`, `top_k` and `top_p`.
-    sampling: dict[str, float] = field(default_factory=dict)
+    sampling: dict[str, Any] = field(default_factory=dict)
     # For a model whose cache has no fixed length.
     most_tokens: int = 0
     # How far back the layers with a `local_mask` look.

@@ -65,7 +65,7 @@ class Engine:
         count, seconds = len(tokens) - len(self.tokens), 0.0
         while len(self.tokens) < len(tokens):
             route = self._cheapest(len(tokens) - len(self.tokens))
-            # DYNAMIC_UPDATE_SLICE would move a chunk that overhangs the cache, so it starts earlier.
+            # DYNAMIC_UPDATE_SLICE would shift a chunk that overhangs the cache: start earlier.
             self._rewind(min(len(self.tokens), self.capacity - route.length))
             stage, start = self._stage(route), len(self.tokens)
             began = perf_counter()

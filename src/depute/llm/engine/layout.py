@@ -125,7 +125,7 @@ class Layout:
         length = _length(key, main)
         if key.startswith("decode") and length != 1:
             raise ModelError(f"{key} takes {length} tokens at once, not one")
-        # With a split cache, the decoder gives only the new slices, and another model does the rest.
+        # With a split cache, the decoder gives only the new slices. Another model does the rest.
         entries = [*self._helper(key, "rope"), *self._helper(key, "mask"), main]
         entries += self._helper(key, "cache_update")
         made: dict[str, Tensor] = {}
