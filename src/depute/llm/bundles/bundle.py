@@ -42,7 +42,5 @@ class Bundle:
     preamble: str = ""
     # The maker's choice of `temperature`, `top_k` and `top_p`.
     sampling: dict[str, Any] = field(default_factory=dict)
-    # For a model whose cache has no fixed length.
-    most_tokens: int = 0
     # How far back the layers with a `local_mask` look.
     window: int = 0

@@ -91,7 +91,6 @@ def _describe(bundle: Bundle, metadata: Message) -> None:
     bundle.sampling = {name: value for name, value in chosen.items() if value}
     if sampler.integer(1) == _GREEDY or chosen["top_k"] == 1:
         bundle.sampling = dict(temperature=0)  # a user's temperature then still has an effect
-    bundle.most_tokens = metadata.integer(5)
     bundle.template = metadata.text(7)
     bundle.suppressed = metadata.message(9).integers(1)
     bundle.padding = _marker(metadata.message(13))

@@ -143,7 +143,6 @@ class Engine:
     def _executor(self, entry: Entry) -> Executor:
         executor = Executor(self._contexts[entry.section], entry.subgraph)
         for name, tensor in entry.inputs.items():
-            executor.resize(tensor.index, tensor.shape)
             if name in self._caches:
                 updated = entry.outputs.get(name, tensor)
                 executor.carry(self._caches[name], tensor.index, updated.index)

@@ -53,7 +53,7 @@ def filler(name: str, array: np.ndarray, padding: int, window: int) -> Fill:
 
     if name in (*MASKS, *LOCAL_MASKS):
         rows = array.reshape(-1, array.shape[-1])
-        return _ring(rows, window) if name in LOCAL_MASKS and window else _causal(rows)
+        return _ring(rows, window) if name in LOCAL_MASKS else _causal(rows)
     others = dict(valid_mask=valid_mask, time_step=time_step, param_tensor=param_tensor)
     return tokens if name in TOKENS else positions if name in POSITIONS else others[name]
 

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from depute.errors import ModelError
 from depute.llm.bundles.bundle import AUXILIARY, DECODER, EMBEDDER, PER_LAYER_EMBEDDER, Bundle
@@ -10,9 +10,6 @@ from depute.llm.engine.inputs import LOCAL_MASKS, MASKS, POSITIONS, TOKENS, fits
 from depute.model import Signature, Tensor
 
 EMBEDDERS = dict(embeddings=EMBEDDER, per_layer_embeddings=PER_LAYER_EMBEDDER)
-
-# For an export that leaves these lengths open.
-_PREFILL_LENGTH, _CACHE_LENGTH = 128, 4096
 
 _CACHE = re.compile(r"(kv|k|v)_cache_")
 _KEYS_OR_VALUES = re.compile(r"(kv_cache_[kv]|[kv]_cache)_\d+")
@@ -39,10 +36,9 @@ class Route:
 class Layout:
     def __init__(self, bundle: Bundle) -> None:
         self.models, self.window = bundle.models, bundle.window
-        self._open_length = bundle.most_tokens if bundle.most_tokens > 0 else _CACHE_LENGTH
         signatures = bundle.models[DECODER].signatures
         decode = self._decode(signatures)
-        entry = self._entry(DECODER, decode, 1)
+        entry = self._entry(DECODER, decode)
         self.caches = {
             name: tensor
             for name, tensor in entry.inputs.items()
@@ -57,12 +53,16 @@ class Layout:
         self.vocabulary_size = logits.size
         self.capacity = self._capacity(entry)
         self.embedders = {name: self._embedder(name) for name in EMBEDDERS if name in entry.inputs}
-        self.decode = self._route(decode, 1)
+        if not self.window and any(name in LOCAL_MASKS for name in entry.inputs):
+            raise ModelError(
+                "it takes a local mask, and only its bundle can tell the window's size"
+            )
+        self.decode = self._route(decode)
         self.prefills: list[Route] = []
         for signature in signatures:
             if signature.key.startswith("prefill"):
                 with suppress(ModelError):  # it takes images, say, or a cache of another length
-                    self.prefills.append(self._route(signature, _PREFILL_LENGTH))
+                    self.prefills.append(self._route(signature))
         # A ring or a recurrent state forgets, so its last tokens cannot be taken back.
         self.can_rewind = not any(name in entry.inputs for name in LOCAL_MASKS) and all(
             _KEYS_OR_VALUES.fullmatch(name) and self.capacity in tensor.shape
@@ -79,22 +79,14 @@ class Layout:
             )
         return max(found, key=lambda s: (len(s.key), s.key))  # that with the longest cache
 
-    def _entry(self, section: str, signature: Signature, open_length: int) -> Entry:
+    def _entry(self, section: str, signature: Signature) -> Entry:
         tensors = self.models[section].subgraphs[signature.subgraph].tensors
         inputs = {name: tensors[index] for name, index in signature.inputs.items()}
         outputs = {name: tensors[index] for name, index in signature.outputs.items()}
-        sized = {name: self._sized(name, tensor, open_length) for name, tensor in inputs.items()}
-        return Entry(section, signature.subgraph, sized, outputs)
-
-    def _sized(self, name: str, tensor: Tensor, length: int) -> Tensor:
-        """An axis that the export left open counts the chunk's tokens, or the cache's."""
-        if -1 not in (tensor.shape_signature or ()):
-            return tensor
-        sizes = list(tensor.shape_signature or ())
-        if name in MASKS and sizes[-1] == -1:
-            sizes[-1] = self._open_length
-        chosen = self._open_length if _CACHE.match(name) else length
-        return replace(tensor, shape=tuple(chosen if size == -1 else size for size in sizes))
+        for name, tensor in inputs.items():
+            if _CACHE.match(name) and -1 in (tensor.shape_signature or ())[1:]:
+                raise ModelError("its cache has no fixed length: export it without dynamic shapes")
+        return Entry(section, signature.subgraph, inputs, outputs)
 
     def _capacity(self, decode: Entry) -> int:
         for name, tensor in decode.inputs.items():
@@ -120,8 +112,8 @@ class Layout:
                 return Entry(section, index, {"tokens": graph.inputs[0]}, {name: graph.outputs[0]})
         raise ModelError(f"its {section.upper()} has no signature that takes one token")
 
-    def _route(self, signature: Signature, open_length: int) -> Route:
-        key, main = signature.key, self._entry(DECODER, signature, open_length)
+    def _route(self, signature: Signature) -> Route:
+        key, main = signature.key, self._entry(DECODER, signature)
         length = _length(key, main)
         if key.startswith("decode") and length != 1:
             raise ModelError(f"{key} takes {length} tokens at once, not one")
@@ -146,7 +138,7 @@ class Layout:
         kind, separator, length = key.partition("_")
         signatures = self.models[AUXILIARY].signatures if AUXILIARY in self.models else ()
         found = [s for s in signatures if s.key == f"{kind}_{job}{separator}{length}"]
-        return [self._entry(AUXILIARY, signature, 1) for signature in found[:1]]
+        return [self._entry(AUXILIARY, signature) for signature in found[:1]]
 
     def _can_fill(self, name: str, tensor: Tensor, length: int, made: dict[str, Tensor]) -> bool:
         if source := self.caches.get(name) or made.get(name):

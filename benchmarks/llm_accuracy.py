@@ -1,0 +1,85 @@
+"""Compares an export's greedy tokens with transformers, and its perplexity with LiteRT."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.llm_engines import causal_mask
+from depute import llm
+
+QUESTION, GREEDY_TOKENS, TOLERANCE = "What is the capital of France?", 32, 0.02
+TEXT = """\
+The ferry left the harbour an hour before dawn, while the fishing boats were still tied up along \
+the wall. Most of the passengers were asleep, or trying to be, on the benches below deck. A teacher \
+who made the crossing every Monday sat by the window and marked a pile of essays about volcanoes. \
+She had learned that the sea was calmest in the first half of the journey, so she did the worst \
+handwriting first.
+
+The island has about four hundred people, one shop and a school with two classrooms. Its \
+electricity comes from three wind turbines and a diesel generator, which is started only when the \
+air has been still for several days. Fresh water is a harder problem. Rain is collected from every \
+roof and stored in tanks, and in a dry summer the council asks visitors to keep their showers short.
+
+Engineers have proposed a bridge more than once. Each time, the cost turned out to be far higher \
+than the first estimate, because the channel is deep and the current is strong. Some of the \
+islanders were relieved. A bridge would bring a doctor within twenty minutes, they agreed, but it \
+would also bring cars, and there is nowhere to park them.
+"""
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.llm_accuracy", description=__doc__)
+    parser.add_argument("folder", type=Path, help="from export_hf --keep_temporary_files=True")
+    parser.add_argument("source", help="the model's name at Hugging Face, or its folder")
+    arguments = parser.parse_args()
+    held = [same_tokens(arguments.folder, arguments.source), same_perplexity(arguments.folder)]
+    sys.exit(0 if all(held) else 1)
+
+
+def same_tokens(folder, source):
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    peer = transformers.AutoModelForCausalLM.from_pretrained(source, dtype="float32")
+    messages = [dict(role="user", content=QUESTION)]
+    inputs = tokenizer.apply_chat_template(
+        messages, add_generation_prompt=True, return_tensors="pt"
+    )
+    prompt = inputs["input_ids"][0].tolist()
+    wanted = peer.generate(**inputs, do_sample=False, max_new_tokens=GREEDY_TOKENS)[0].tolist()
+    with llm.load(folder / "model.tflite", tokenizer=folder) as model:
+        reply = model.chat().send(QUESTION, temperature=0, max_tokens=GREEDY_TOKENS)
+    is_same = reply.prompt_tokens + reply.tokens == wanted
+    print(f"float32: {reply.text!r}\ntransformers: {tokenizer.decode(wanted[len(prompt) :])!r}")
+    print(f"The prompt and {len(reply.tokens)} tokens {'are the same' if is_same else 'DIFFER'}")
+    return is_same
+
+
+def same_perplexity(folder):
+    with llm.load(folder / "model.litertlm") as model:
+        tokens, ours = model.encode(TEXT), model.perplexity(TEXT)
+    theirs = litert_perplexity(folder / "model_quantized.tflite", tokens)
+    print(f"int8, {len(tokens)} tokens: perplexity {ours:.3f}, and {theirs:.3f} on LiteRT", end="")
+    print(f" ({ours / theirs - 1:+.2%})")
+    return abs(ours / theirs - 1) <= TOLERANCE
+
+
+def litert_perplexity(path, tokens):
+    from ai_edge_litert.interpreter import Interpreter
+
+    decode = Interpreter(str(path), num_threads=2).get_signature_runner("decode")
+    inputs = {n: np.zeros(d["shape"], d["dtype"]) for n, d in decode.get_input_details().items()}
+    surprises = []
+    for position, token in enumerate(tokens[:-1]):
+        inputs["tokens"][...], inputs["input_pos"][...] = token, position
+        inputs["mask"][...] = causal_mask(position, inputs["mask"])
+        inputs |= decode(**inputs)
+        logits = np.float64(inputs.pop("logits").ravel())
+        surprises.append(np.logaddexp.reduce(logits) - logits[tokens[position + 1]])
+    return np.exp(np.mean(surprises))
+
+
+if __name__ == "__main__":
+    main()
