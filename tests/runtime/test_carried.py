@@ -51,5 +51,6 @@ def test_the_array_holds_each_update(delegate, reads_the_old):
 def test_an_array_that_does_not_fit_is_refused():
     model, updated, _ = cache_model()
     executor = Executor(Context(model, Chain([], strict=True)), 0)
+    executor.carry(np.zeros((3, 4), np.float32), 0, updated)
     with pytest.raises(PrepareError, match=r"tensor 0 is not float32 \[3, 4\]"):
-        executor.carry(np.zeros((3, 4), np.float32), 0, updated)
+        executor.allocate()

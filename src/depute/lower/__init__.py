@@ -8,12 +8,12 @@ from depute.lower.primitives import Primitive
 from depute.lower.rules import lower_node
 from depute.runtime.delegate import Partition
 
-__all__ = ["Unsupported", "lower", "lower_node"]
+__all__ = ["Builder", "Unsupported", "lower", "lower_node"]
 
 
 def lower(partition: Partition) -> list[Primitive]:
     """For a back end that has every primitive. Others lower each node, and fuse those."""
-    flow, kept, builder = Flow(partition.nodes), set(partition.outputs), Builder()
+    flow, kept, builder = Flow(partition.nodes), set(partition.outputs), Builder(keeps_blocks=True)
     attentions = {
         flow.makers[found.output.tensor]: found
         for found in pattern.find(flow)

@@ -15,6 +15,8 @@ from depute.ops.checks import QUANTIZED, broadcast_shapes, require_quantization
 from depute.ops.quantized import activation_of, is_quantized, same_grid, zero_of
 from depute.ops.window import Region
 
+UNIT_GRID = Quantization(np.ones(1, np.float32), np.zeros(1, np.int64))
+
 
 class Unsupported(Exception):
     """The node has no primitives. The message is a delegate's refusal."""
@@ -46,8 +48,7 @@ def require_one_grid(*tensors: Tensor) -> None:
 
 def scratch(shape: Sequence[int], kind: str = "FLOAT32") -> Tensor:
     """A tensor between two primitives. If it is quantized, its steps are 1."""
-    unit = Quantization(np.ones(1, np.float32), np.zeros(1, np.int64))
-    return Tensor(-1, "", tuple(shape), kind, unit if kind in QUANTIZED else None)
+    return Tensor(-1, "", tuple(shape), kind, UNIT_GRID if kind in QUANTIZED else None)
 
 
 def like(tensor: Tensor, shape: Sequence[int]) -> Tensor:
@@ -80,7 +81,9 @@ def derived(weights: Tensor, form: Hashable, make: Callable[[np.ndarray], Tensor
 class Builder:
     """Each method adds primitives, and returns their output. That is `into`, if it is given."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_blocks: bool = False) -> None:
+        """`keeps_blocks` is for a back end that has `BlockMatMul`."""
+        self.keeps_blocks = keeps_blocks
         self.primitives: list[p.Primitive] = []
         # For rules to note work that a later rule can reuse.
         self.shared: dict[Hashable, Any] = {}

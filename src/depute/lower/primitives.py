@@ -97,6 +97,16 @@ class MatMul(Weighted):
 
 
 @dataclass(frozen=True, eq=False)
+class BlockMatMul(MatMul):
+    """Each weight also has the scale of its block, from [channels, blocks]. Only `simd` has it."""
+
+    scales: Tensor
+
+    def reads(self) -> list[Tensor]:
+        return [self.scales, *super().reads()]
+
+
+@dataclass(frozen=True, eq=False)
 class Conv(Weighted):
     """The weights are [channels, height, width, depth]. A smaller depth means groups."""
 
@@ -173,11 +183,13 @@ class Operand(Strided):
 
 
 class Masking(NamedTuple):
-    """What is added to the scores. In each row, keys outside `first` to `last` get no weight."""
+    """In each row, the keys outside `first` to `last` get no weight."""
 
-    added: Operand
+    amounts: Operand
     first: Operand
     last: Operand
+    # Whether an amount other than 0 takes a score's place. If not, it is added.
+    replaces: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +209,7 @@ class Attention(Primitive):
     cap: float | None
 
     def reads(self) -> list[Tensor]:
-        operands = self.queries, self.keys, self.values, *(self.masking or ())
+        operands = self.queries, self.keys, self.values, *(self.masking or ())[:3]
         return [operand.tensor for operand in operands]
 
 

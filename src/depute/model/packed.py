@@ -1,5 +1,6 @@
 """Constants that a file stores sparsely or in less than a NumPy element, as plain arrays."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from depute.errors import ModelError
 from depute.model.graph import Quantization, Tensor
+from depute.model.read import let_go
 from depute.model.sparse import densify
 
 _BITS = {"INT4": 4, "UINT4": 4, "INT2": 2, "BFLOAT16": 16}
+_widened_arrays = weakref.WeakValueDictionary[tuple[int, int, str], np.ndarray]()
 
 
 def is_packed(tensor: Tensor) -> bool:
@@ -22,7 +25,7 @@ def unpacked(tensor: Tensor, neighbours: Sequence[Tensor]) -> Tensor:
     data, kind = tensor.data, tensor.type
     assert data is not None
     if kind in _BITS:
-        data = _widened(data, kind)
+        data = _widened_once(data, kind)
         kind = data.dtype.name.upper()
     elif tensor.is_opaque:
         return tensor
@@ -34,6 +37,16 @@ def unpacked(tensor: Tensor, neighbours: Sequence[Tensor]) -> Tensor:
     data.flags.writeable = False
     quantization = _with_block_scales(tensor, neighbours)
     return replace(tensor, type=kind, data=data, quantization=quantization, sparsity=None)
+
+
+def _widened_once(raw: np.ndarray, kind: str) -> np.ndarray:
+    """Each signature has its own tensors on the same bytes."""
+    key = raw.ctypes.data, raw.nbytes, kind
+    if (wide := _widened_arrays.get(key)) is None:
+        wide = _widened_arrays[key] = _widened(raw, kind)
+        weakref.finalize(wide, id, raw)  # so that nothing else can come to lie at that address
+        let_go(raw)
+    return wide
 
 
 def _widened(raw: np.ndarray, kind: str) -> np.ndarray:

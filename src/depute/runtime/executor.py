@@ -125,9 +125,6 @@ class Executor:
         Several subgraphs can share a KV cache this way. Call it before `allocate`.
         """
         assert not self._recent
-        for tensor in (self.stored.tensors[before], self.stored.tensors[after]):
-            if (array.shape, array.dtype) != (tensor.shape, tensor.dtype):
-                raise PrepareError(f"tensor {tensor.index} is not {array.dtype} {[*array.shape]}")
         self._carried[after] = before, array
 
     def release(self) -> None:
@@ -203,8 +200,10 @@ class Executor:
         arrays, updates = {}, graph.updates()
         for index, (first, array) in self._carried.items():
             before, after = graph.tensors[first], graph.tensors[index]
-            if after.is_dynamic or not before.shape == after.shape == array.shape:
-                raise PrepareError(f"tensor {index} has not the shape of tensor {first}")
+            for tensor in (before, after):
+                if tensor.is_dynamic or (tensor.shape, tensor.dtype) != (array.shape, array.dtype):
+                    wanted = f"{array.dtype} {[*array.shape]}"
+                    raise PrepareError(f"tensor {tensor.index} is not {wanted}")
             arrays[before] = array
             if updates.get(after) is before:
                 arrays[after] = array

@@ -9,7 +9,7 @@ from depute.delegates.simd.codegen.assemble import assemble
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.schedule import layout, schedule
-from depute.lower import Unsupported, lower, lower_node
+from depute.lower import Builder, Unsupported, lower, lower_node
 from depute.lower.primitives import (
     Conv,
     Copy,
@@ -33,7 +33,7 @@ MAX_PASSES = 2**18
 
 def refusal(node: Node, isa: Isa) -> str | None:
     try:
-        primitives = lower_node(node)
+        primitives = lower_node(node, Builder(keeps_blocks=True))
     except Unsupported as error:
         return str(error)
     limits = (limit for primitive in primitives if (limit := _over_limit(primitive, isa)))

@@ -75,6 +75,13 @@ class Filters:
         scales = None if as_integers else np.broadcast_to(quantization.scales, count)
         return cls(weights, whole, tensor, zero_points, scales, bias)
 
+    @classmethod
+    def plain(cls, matrix: Tensor) -> "Filters":
+        """Floats that are to be packed as weights are."""
+        assert matrix.data is not None
+        data, zeros = np.ascontiguousarray(matrix.data), np.zeros(len(matrix.data), FLOAT32)
+        return cls(data, data, matrix, zeros.astype(np.int16), None, zeros)
+
     def __getitem__(self, channels: slice) -> "Filters":
         return replace(
             self,
@@ -96,8 +103,7 @@ class Filters:
         """
         w, taken_off = self.weights, self.zero_points + self.shortfall(source)
         zero_points = taken_off.tobytes() if taken_off.any() else b""
-        are_bytes = w.itemsize == 1 and (taken_off == _centre(w.dtype)).all()
-        dtype = INT8 if source.itemsize == 1 or (narrow and are_bytes) else source
+        dtype = INT8 if source.itemsize == 1 or (narrow and self.are_bytes(source)) else source
         more = {"lanes": isa.lanes, "planar": source == INT16 and isa.has_planar_words, **more}
         packing = Packing(
             dtype.str, 4 // source.itemsize, run, width, zero_points=zero_points, **more
@@ -108,6 +114,16 @@ class Filters:
         )
         return View(buffer, packing.word, packing.shape(w), dense_strides(packing.shape(w)))
 
+    def are_bytes(self, source: np.dtype) -> bool:
+        """Whether the weights fit a signed byte as they are, for an input of that type."""
+        w = self.weights
+        return source.kind != "f" and bool((self.zero_points == _centre(w.dtype)).all())
+
+    def are_nibbles(self) -> bool:
+        rows = (self.weights[:1], self.weights)  # the first row mostly settles it
+        fits = self.weights.dtype == INT8 and not self.zero_points.any()
+        return fits and all(w.min() >= -8 and w.max() < 8 for w in rows)
+
     def shortfall(self, source: np.dtype) -> int:
         """How far below its true value each weight is packed, so that it fits a signed byte."""
         return _centre(self.weights.dtype) - int(self.zero_points[0]) if source.itemsize == 1 else 0
@@ -116,7 +132,8 @@ class Filters:
         """The bias, less what the input's stored zero will add."""
         if not source.zero:
             return self.bias
-        sums = self.centred().sum(1, dtype=np.int64)
+        rows = self.weights.reshape(len(self.weights), -1)
+        sums = rows.sum(1, dtype=np.int64) - self.zero_points * np.int64(rows.shape[1])
         return (self.bias - source.zero * sums).astype(np.int32)
 
     def result(self, source: View, total: Vec) -> Real:

@@ -21,7 +21,7 @@ _HIDING = -1e4
 
 class Mask(NamedTuple):
     operand: Operand
-    # For one of BOOL, what it adds to a score where it is false, and where it is true.
+    # For one of BOOL, what takes a score's place where it is false, and true. 0 stands for nothing.
     amounts: tuple[float, float] | None
 
 

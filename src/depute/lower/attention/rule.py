@@ -8,8 +8,6 @@ from depute.model import Tensor
 
 # A key whose mask is this far below its row's greatest has a weight of exactly 0.
 HIDDEN_BELOW = 1e8
-# Adding this to a score gives the same float as putting it in the score's place.
-_SWAMPING = -1e20
 # With fewer there is nothing to gain, and a kernel can count on a vector of them.
 LEAST_KEYS = 16
 
@@ -24,7 +22,6 @@ def is_fusable(found: Pattern) -> bool:
         and len(masks) <= 1
         and all(tensor.shape[-1:] == (count,) for tensor in masks)
         and all(mask.operand.strides[-1] == 1 for mask in found.masks)
-        and all(min(mask.amounts) <= _SWAMPING for mask in found.masks if mask.amounts)
     )
 
 
@@ -42,13 +39,13 @@ def _masking(b: Builder, mask: Mask) -> Masking:
     *rows, count = operand.shape
     by_row = tuple(rows), tuple(stride // count for stride in operand.strides[:-1])
     whole = Operand(added, operand.shape, operand.strides)
-    return Masking(whole, Operand(first, *by_row), Operand(last, *by_row))
+    return Masking(whole, Operand(first, *by_row), Operand(last, *by_row), bool(amounts))
 
 
 def _open_keys(
     b: Builder, mask: Tensor, amounts: tuple[float, float] | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The mask as what it adds, and each row's first and last key that is not hidden."""
+    """The mask as amounts, and each row's first and last key that is not hidden."""
     count = mask.shape[-1]
     mask = b.reshape(mask, (mask.size // count, count))
     if amounts:

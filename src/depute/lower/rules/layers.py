@@ -7,9 +7,11 @@ import numpy as np
 
 from depute.lower import primitives as p
 from depute.lower.builder import (
+    UNIT_GRID,
     Builder,
     Unsupported,
     constant,
+    constant_values,
     derived,
     ending,
     like,
@@ -76,22 +78,43 @@ def dynamic_range(
 ) -> Expr:
     """The layer's sums, with a grid for the part of `x` that lies along `axes`."""
     assert weights.quantization
-    if weights.quantization.blocks:
+    blocks = weights.quantization.blocks
+    if blocks and not (b.keeps_blocks and make is p.MatMul and _has_even_blocks(weights)):
         steps, scale, _ = _on_own_grid(b, x, axes, asymmetric, "FLOAT32")
         return load(b.add(make(scratch(shape), RESULT, steps, real_weights(weights), None))) * scale
     # Padding is a step of 0, so a padded layer cannot have the zero point in its steps.
     kind, signed = "INT16" if asymmetric and is_padded else "INT8", _signed(weights)
     steps, scale, zero = _on_own_grid(b, x, axes, asymmetric, kind)
     layer = make(scratch(shape), RESULT, steps, signed, None)
-    sums = load(b.add(layer))
+    sums = load(b.add(_in_blocks(layer) if blocks else layer))
     if zero is None:
         return sums * scale
+    totals = derived(signed, "totals", lambda _: _totals(signed, isinstance(layer, p.Depthwise)))
+    return (sums - zero * load(totals)) * scale
 
-    def totals(data: np.ndarray) -> Tensor:
-        real = np.moveaxis(hybrid.real_weights(signed, data), -isinstance(layer, p.Depthwise), 0)
-        return constant(real.reshape(len(real), -1).sum(1, np.float64).astype(np.float32))
 
-    return (sums - zero * load(derived(signed, "totals", totals))) * scale
+def _has_even_blocks(weights: Tensor) -> bool:
+    """Whether each lies within a row, and fills whole steps of any kernel."""
+    blocks = weights.quantization and weights.quantization.blocks
+    is_even = blocks and blocks.size % 16 == 0 and weights.shape[1] % blocks.size == 0
+    return bool(is_even) and weights.type == "INT8"
+
+
+def _in_blocks(layer: p.Weighted) -> p.BlockMatMul:
+    weights, grid = layer.weights, layer.weights.quantization
+    assert grid
+    scales = derived(weights, "scales", lambda data: constant(grid.scales.reshape(len(data), -1)))
+    steps = derived(weights, "steps", lambda _: replace(weights, quantization=UNIT_GRID))
+    return p.BlockMatMul(layer.output, layer.epilogue, layer.input, steps, None, scales)
+
+
+def _totals(weights: Tensor, is_depthwise: bool) -> Tensor:
+    """The sum of each channel's real weights, which are too many to have all at once."""
+    data, grid = np.moveaxis(constant_values(weights), -is_depthwise, 0), weights.quantization
+    assert grid
+    parts = data.reshape(max(len(data), grid.scales.size), -1)
+    sums = (parts.sum(1, np.int64) - grid.zero_points * parts.shape[1]) * grid.scales
+    return constant(sums.reshape(len(data), -1).sum(1).astype(np.float32))
 
 
 def _layer(

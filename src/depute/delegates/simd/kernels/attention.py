@@ -25,14 +25,17 @@ class Operands(NamedTuple):
     values: View
     mask: View | None
     bounds: tuple[View, View] | None
+    replaces: bool
     scale: float
     cap: float | None
 
-    def capped(self, k: Kernel, products: Vec) -> Vec:
+    def score(self, k: Kernel, products: Vec, amounts: Vec | None) -> Vec:
         scores = products * k.splat(np.float32(self.scale))
-        return (
-            scores if self.cap is None else elementary.tanh(scores) * k.splat(np.float32(self.cap))
-        )
+        if self.cap is not None:
+            scores = elementary.tanh(scores) * k.splat(np.float32(self.cap))
+        if amounts is None:
+            return scores
+        return amounts.equals(0).select(scores, amounts) if self.replaces else scores + amounts
 
     def held(self, k: Kernel, first: Int, last: Int) -> tuple[Int, Int]:
         """The first key and one past the last. They are in bounds, whatever the mask held."""
@@ -54,10 +57,8 @@ def one_row(k: Kernel, a: Operands) -> None:
         peak = [k.literal(-math.inf, "float", k.lanes)]
         with k.loop(blocks.count, peak, blocks.usually) as number:
             start = blocks.start(number)
-            scores = a.capped(k, _scores(k, a, row, start))
-            if a.mask:
-                scores += k.read(a.mask, Span(start, k.lanes).at(*row))
-            scores = blocks.without_repeats(number, scores)
+            amounts = a.mask and k.read(a.mask, Span(start, k.lanes).at(*row))
+            scores = blocks.without_repeats(number, a.score(k, _scores(k, a, row, start), amounts))
             k.store(scores, blocks.kept(number))
             peak[0] = peak[0].max(scores)
 
@@ -172,9 +173,8 @@ def many_rows(k: Kernel, a: Operands) -> None:
             keys = [(*at, 0, start + i) for i in range(_ABREAST)]
             for i, products in enumerate(queries.times(a.keys, keys, 0, depth)):
                 for v, span in enumerate(spans):
-                    score = a.capped(k, products[v])
-                    if a.mask:
-                        score += k.read(_swapped(a.mask), span.at(*at, start + i))
+                    amounts = a.mask and k.read(_swapped(a.mask), span.at(*at, start + i))
+                    score = a.score(k, products[v], amounts)
                     k.store(score, scores.at(start + i, v))
                     peaks[v] = peaks[v].max(score)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from depute.delegates.simd.ir import Int, Vec, element_of, ravel
+from depute.delegates.simd.ir import BITS, Int, Vec, element_of, ravel
 from depute.delegates.simd.kernel import Kernel, groups
 from depute.delegates.simd.kernels.reduce import across_lanes
 from depute.delegates.simd.tiling import uses_matrices
@@ -30,6 +30,7 @@ class Product:
     first_step: Int = 0
     # If these weights are used by several tiles in a row: which one this is, and how many.
     turn: tuple[Int, int] = (0, 1)
+    nibbles: bool = False
 
     def added_to(self, starts: Sequence[Vec], short_sum: int = 0) -> list[Vec]:
         """`starts` and the result are [pixel, vector], flat.
@@ -77,7 +78,7 @@ class Product:
         sums[:] = totals
 
     def _unrolled(self, first: Int, words: int, sums: list[Vec]) -> Iterator[tuple[Int, int]]:
-        most = self.k.isa.unrolled_steps
+        most = max(self.k.isa.unrolled_steps, 2 * self.nibbles)
         for start, count, size in groups(words, most):
             with self.k.loop(count, carry=sums) as group:
                 yield first + (group + start) * most, size
@@ -86,7 +87,7 @@ class Product:
         k, element = self.k, element_of(self.source.dtype)
         word = "float" if element == "float" else "i32"
         for i in range(count):
-            weights = self._weights(step + i, self.panels.shape[2])
+            weights = self.weights(step, i)
             for p, address in enumerate(addresses):
                 if k.isa.dots_by_lane and count == k.lanes:
                     x = k.isa.spread(k.load(address, word, count), i, element)
@@ -95,14 +96,24 @@ class Product:
                 for v, w in enumerate(weights, p * len(weights)):
                     sums[v] = k.isa.dot(sums[v], x, w)
 
-    def _weights(self, step: Int, words: int) -> list[Vec]:
+    def weights(self, step: Int, later: int) -> list[Vec]:
+        """Of `step + later`, as `dot` takes them. With nibbles, `step` begins a byte."""
         k, element = self.k, element_of(self.source.dtype)
-        rows = (k.locate(self.panels, (n, self.first_step + step, 0)) for n in self.numbers)
-        size = self.panels.dtype.itemsize
+        together, is_upper, step = steps_together(k, self.source), 0, self.first_step + step
+        if self.nibbles:
+            pair, is_upper = divmod(later // together, 2)
+            step, later = divmod(step, 2)[0], pair * together
+        rows = (k.locate(self.panels, (n, step + later, 0)) for n in self.numbers)
+        size, words = self.panels.dtype.itemsize, self.panels.shape[2] * together
         addresses = (k.address(row, size * i) for row in rows for i in range(0, words, k.lanes))
         if size == 2:  # pairs of bytes
-            return [k.load(a, "i8", 2 * k.lanes).convert("sext", "i16") for a in addresses]
-        return [k.load(address, "i32", k.lanes).bitcast(element) for address in addresses]
+            found = [k.load(a, "i8", 2 * k.lanes).convert("sext", "i16") for a in addresses]
+        else:
+            found = [k.load(address, "i32", k.lanes).bitcast(element) for address in addresses]
+        if not self.nibbles:
+            return found
+        above = BITS[element] - 4
+        return [w >> 4 if is_upper else w << above >> above for w in found]
 
     def _prefetch(self, step: Int, count: int, steps: int) -> None:
         """Spreads the fetch of the next weights over all the tiles that use these."""
@@ -132,7 +143,7 @@ class Product:
         rows = [k.load(address, "i64", count // 2) for address in addresses]
         pairs = list(zip(rows[::2], [*rows[1::2], rows[-1]], strict=False))
         for i in range(count // 2):
-            weights = self._weights(step + 2 * i, 2 * self.panels.shape[2])
+            weights = self.weights(step, 2 * i)
             for (v, w), (p, (a, b)) in product(enumerate(weights), enumerate(pairs)):
                 x, n = a.shuffle([i, i + a.lanes], b).bitcast("i8"), p * len(weights) + v
                 sums[n] = k.isa.multiply_matrices(sums[n], x, w)

@@ -30,10 +30,12 @@ class Packing(NamedTuple):
     planar: bool = False
     # How many steps of one channel lie side by side.
     together: int = 1
+    # Whether a byte holds two weights: one from a group of such steps, and one from the next.
+    nibbles: bool = False
 
     def shape(self, weights: np.ndarray) -> tuple[int, int, int]:
         runs = len(self.mixing) or weights[0].size // self.run
-        steps = runs * -(-self.run // self.per_word)
+        steps = runs * -(-self.run // self.per_word) // (1 + self.nibbles)
         return -(-len(weights) // self.width), steps, -(-self.width // self.lanes) * self.lanes
 
     def size(self, weights: np.ndarray) -> int:
@@ -48,6 +50,7 @@ class Packing(NamedTuple):
             part = weights[channels].reshape(self.width, -1, self.run)
             words = self._words(part - zero_points[channels] if zero_points.size else part)
             words = words[list(self.order)] if self.order else words
+            words = self._in_nibbles(words) if self.nibbles else words
             grouped = panel.reshape(-1, panel.shape[1], self.together)
             grouped[:, : self.width] = words.reshape(self.width, -1, self.together).swapaxes(0, 1)
             grouped[:, self.width :] = 0
@@ -58,6 +61,10 @@ class Packing(NamedTuple):
     @property
     def word(self) -> np.dtype:
         return np.dtype(f"i{self.per_word * np.dtype(self.dtype).itemsize}")
+
+    def _in_nibbles(self, words: np.ndarray) -> np.ndarray:
+        pairs = words.view(np.uint8).reshape(self.width, -1, 2, self.together * self.word.itemsize)
+        return (pairs[:, :, 0] & 15 | pairs[:, :, 1] << 4).reshape(self.width, -1).view(self.word)
 
     def _words(self, filters: np.ndarray) -> np.ndarray:
         if self.mixing:  # in double precision, which is exact for integers

@@ -23,13 +23,13 @@ def add(w: Workspace, layer: Attention) -> None:
     def view(operand: Operand) -> View:
         return arranged(w.dense(operand.tensor).restrided(operand.shape, operand.strides))
 
-    mask = bounds = None
+    mask, bounds, replaces = None, None, False
     if layer.masking:
-        added, first, last = layer.masking
-        mask = arranged(_turned(w, added)) if is_wide else view(added)
+        amounts, first, last, replaces = layer.masking
+        mask = arranged(_turned(w, amounts)) if is_wide else view(amounts)
         bounds = view(first), view(last)
-    tensors = map(view, (layer.results, layer.queries, layer.keys, layer.values))
-    operands = Operands(*tensors, mask, bounds, layer.scale, layer.cap)  # type: ignore[call-arg]
+    views = view(layer.results), view(layer.queries), view(layer.keys), view(layer.values)
+    operands = Operands(*views, mask, bounds, replaces, layer.scale, layer.cap)
     w.emit(many_rows if is_wide else one_row, operands)
 
 

@@ -10,6 +10,7 @@ from depute.delegates.simd.kernels.conv import bias_alone, conv
 from depute.delegates.simd.kernels.depthwise import depthwise
 from depute.delegates.simd.kernels.elementwise import elementwise_rows
 from depute.delegates.simd.kernels.pool import pool
+from depute.delegates.simd.kernels.streamed import streamed
 from depute.delegates.simd.kernels.winograd import from_points, to_points
 from depute.delegates.simd.schedule import layout
 from depute.delegates.simd.schedule.stages import Call, Stage
@@ -21,12 +22,22 @@ from depute.ops.window import Region, Window, Windows
 from depute.runtime.arena import ALIGNMENT
 
 ALL = slice(None)
+# With so many weights, it matters that they are stored once, and narrowly.
+_LARGE = 2**16
 
 
 def matmul(w: Workspace, layer: p.MatMul) -> None:
-    depth = layer.weights.shape[1]
-    rows = w.input_of(layer).reshaped((layer.input.size // depth, 1, 1, depth))
-    w.emit(conv, rows, Filters.of(layer), w.epilogue(layer))
+    depth, filters = layer.weights.shape[1], Filters.of(layer)
+    rows, epilogue = (
+        w.input_of(layer).reshaped((layer.input.size // depth, depth)),
+        w.epilogue(layer),
+    )
+    if isinstance(layer, p.BlockMatMul):
+        w.emit(streamed, rows, filters, epilogue, Filters.plain(layer.scales))
+    elif filters.are_bytes(rows.dtype) and layer.weights.size >= _LARGE:
+        w.emit(streamed, rows, filters, epilogue)
+    else:
+        w.emit(conv, rows.reshaped((rows.shape[0], 1, 1, depth)), filters, epilogue)
 
 
 def convolution(w: Workspace, layer: p.Conv) -> None:

@@ -1,0 +1,115 @@
+"""Products with large 8-bit and 4-bit matrices, as in a language model.
+
+The weights stay as narrow as the file has them, whatever the number of rows. So decoding reads as
+few bytes as it can, and prefill uses the same copy.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from depute.delegates.simd.epilogue import Epilogue
+from depute.delegates.simd.ir import Int, Vec, unravel
+from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.kernels.product import Product, steps_together, words_in
+from depute.delegates.simd.real import Real
+from depute.delegates.simd.tiling import choose_tile, panel_width
+from depute.delegates.simd.view import Buffer, View
+from depute.delegates.simd.weights import Filters
+from depute.lower.strided import dense_strides
+
+# With so many tiles of rows, it pays to widen a panel once for them all.
+_MANY_TURNS = 3
+
+
+def streamed(
+    k: Kernel, rows: View, filters: Filters, epilogue: Epilogue, scales: Filters | None = None
+) -> None:
+    """`rows` is [rows, depth]. `scales` are those of blockwise weights."""
+    epilogue, (count, depth), channels = epilogue.collapsed(stop=-1), rows.shape, len(filters.bias)
+    width, steps = panel_width(k.isa, rows.dtype, channels), words_in(rows, depth)
+    nibbles, together = depth % 16 == 0 and filters.are_nibbles(), steps_together(k, rows)
+    panels = filters.panels(
+        k.isa, rows.dtype, depth, width, True, together=together, nibbles=nibbles
+    )
+    _, height, abreast = choose_tile(k.isa, rows.dtype, (count,), channels, steps)
+    # A band of rows stays in the cache while the weights pass by.
+    tiles, bands = -(-count // height), -(-count * steps * 4 // (k.isa.cache // 2))
+    turns = -(-tiles // bands)
+    starting_sums = _starting_sums(rows, filters, scales)
+
+    with k.shared(-(-tiles // turns), -(-panels.shape[0] // abreast)) as (band, group):
+        numbers = [k.tile_start(group, panels.shape[0], abreast) + i for i in range(abreast)]
+        spans = [s for n in numbers for s in k.spans(k.tile_start(n, channels, width), width)]
+        product = Product(k, rows, (), panels, numbers, nibbles=nibbles)
+        wide = _widened(product) if turns >= _MANY_TURNS else product
+        with k.loop(k.least(turns, tiles - band * turns), usually=turns) as turn:
+            first = k.tile_start(band * turns + turn, count, height)
+            tile = replace(wide, pixels=[(first + i,) for i in range(height)])
+            if turns > 1:
+                _prefetch(product, turn, turns)
+            starts = [k.per_channel(starting_sums, span.start) for span in spans] * height
+            if scales:
+                by_panel = scales.panels(k.isa, scales.bias.dtype, scales.weights.shape[1], width)
+                sums = _by_blocks(tile, starts, by_panel, numbers)
+                results = [Real(total) for total in sums]
+            else:
+                results = [filters.result(rows, total) for total in tile.added_to(starts)]
+            targets = [unravel(epilogue.output.shape[:-1], first + i) for i in range(height)]
+            epilogue.write(k, [span.at(*row) for row in targets for span in spans], results)
+
+
+def _starting_sums(rows: View, filters: Filters, scales: Filters | None) -> np.ndarray:
+    if not scales:
+        return filters.starting_sums(rows)
+    sums = filters.weights.reshape(*scales.weights.shape, -1).sum(2, np.int32) if rows.zero else 0
+    return (sums * scales.weights * -rows.zero).sum(1, np.float64).astype(np.float32)
+
+
+def _by_blocks(tile: Product, starts: list[Vec], scales: View, numbers: list[Int]) -> list[Vec]:
+    k, (count, depth), (_, blocks, width) = tile.k, tile.source.shape, scales.shape
+    source, totals = tile.source.reshaped((count, blocks, depth // blocks)), [*starts]
+    with k.loop(blocks, totals) as block:
+        pixels, step = (
+            [(*row, block) for row in tile.pixels],
+            block * words_in(source, depth // blocks),
+        )
+        part = replace(tile, source=source, pixels=pixels, first_step=step)
+        sums = part.added_to([k.literal(0, "i32", k.lanes)] * len(totals))
+        places = [span.at(number, block) for number in numbers for span in k.spans(0, width)]
+        for i, total in enumerate(sums):
+            scale = k.read(scales, places[i % len(places)]).bitcast("float")
+            totals[i] = total.to_float().fma(scale, totals[i])
+    return totals
+
+
+def _widened(product: Product) -> Product:
+    """On a copy of its panels that is as `dot` takes them."""
+    k, panels = product.k, product.panels
+    if panels.dtype.itemsize == 4 and not product.nibbles:
+        return product
+    together, steps = steps_together(k, product.source), panels.shape[1] * (1 + product.nibbles)
+    shape, at_once = (
+        (len(product.numbers), steps, panels.shape[2]),
+        together * (1 + product.nibbles),
+    )
+    buffer = Buffer(int(np.prod(shape)) * 4, is_private=True)
+    copy = View(buffer, np.dtype(np.int32), shape, dense_strides(shape))
+    with k.loop(steps // at_once) as number:
+        for later in range(0, at_once, together):
+            vectors = iter(product.weights(number * at_once, later))
+            for panel in range(shape[0]):
+                row = k.locate(copy, (panel, number * at_once + later, 0))
+                for word in range(0, shape[2] * together, k.lanes):
+                    k.store(next(vectors), k.address(row, 4 * word))
+    return replace(product, panels=copy, numbers=range(shape[0]), nibbles=False)
+
+
+def _prefetch(product: Product, turn: Int, turns: int) -> None:
+    """Each turn fetches its share of the panels that follow."""
+    k, panels = product.k, product.panels
+    size = panels.strides[0] * panels.dtype.itemsize
+    lines = -(-size * len(product.numbers) // (64 * turns))
+    following = k.address(k.locate(panels, (product.numbers[-1], 0, 0)), size)
+    with k.loop(lines) as line:
+        k.prefetch(k.address(following, (turn * lines + line) * 64))
