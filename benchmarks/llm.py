@@ -37,8 +37,7 @@ def main():
         each_token = weights + cache * (arguments.context + arguments.steps // 2) // length
         entrants = {
             "depute": (engines.depute, arguments.model),
-            "LiteRT-LM": (engines.litert_lm, arguments.model, False, folder),
-            "LiteRT-LM with YNNPACK": (engines.litert_lm, arguments.model, True, folder),
+            "LiteRT-LM": (engines.litert_lm, arguments.model, folder),
             "LiteRT, bare invoke": (engines.litert_invoke, tflite),
         }
         if arguments.gguf:

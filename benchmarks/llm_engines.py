@@ -33,11 +33,11 @@ def depute(path, threads, context, steps):
     return Speed(reply.prefill_tokens_per_s, reply.decode_tokens_per_s, _peak_memory())
 
 
-def litert_lm(path, threads, context, steps, ynnpack, cache):
+def litert_lm(path, threads, context, steps, cache):
     import litert_lm as lm
 
     lm.set_min_log_severity(lm.LogSeverity.ERROR)
-    options = dict(cache_dir=cache, enable_benchmark=True, enable_ynnpack=ynnpack)
+    options = dict(cache_dir=cache, enable_benchmark=True)
     with lm.Engine(str(path), lm.Backend.CPU(thread_count=threads), **options) as engine:
         prompt = _prompt(engine.tokenize, context - (engine.bos_token_id is not None))
         settings = dict(sampler_config=lm.SamplerConfig(top_k=1), max_output_tokens=steps)

@@ -1,5 +1,6 @@
 """`depute chat`"""
 
+import io
 import re
 import sys
 from collections.abc import Iterator
@@ -67,14 +68,19 @@ def chat(
     except ModuleNotFoundError as error:
         raise BadInput(error) from None
     with loaded:
-        if not loaded.has_chat_template:
-            complain(f"warning: {model} has no chat template, so it continues the text as it is")
         conversation = loaded.chat(system)
         if prompt is None:
+            _warn_of_no_template(model, loaded.has_chat_template)
             raise typer.Exit(_converse(model, conversation, options, as_json))
         with blaming(model):
-            if _answer(conversation, prompt, options, as_json) == "interrupted":
-                raise typer.Exit(INTERRUPTED)
+            stop_reason = _answer(conversation, prompt, options, as_json)
+        _warn_of_no_template(model, loaded.has_chat_template)  # an error is to be the only line
+    raise typer.Exit(INTERRUPTED if stop_reason == "interrupted" else 0)
+
+
+def _warn_of_no_template(model: Path, has_one: bool) -> None:
+    if not has_one:
+        complain(f"warning: {model} has no chat template, so it only continues the text")
 
 
 def _converse(model: Path, conversation: "Chat", options: dict[str, Any], as_json: bool) -> int:
@@ -95,6 +101,8 @@ def _converse(model: Path, conversation: "Chat", options: dict[str, Any], as_jso
 
 
 def _lines(is_quiet: bool) -> Iterator[str]:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
     if not sys.stdin.isatty():
         for line in sys.stdin:
             yield line.removeprefix("\N{BYTE ORDER MARK}").rstrip("\r\n")
