@@ -168,6 +168,14 @@ class NodeTime:
 
 
 @dataclass(frozen=True)
+class BlockTime:
+    # "attention" or "ffn", or else "other" for all the nodes that are in no block.
+    kind: str
+    layer: int | None
+    ms: float
+
+
+@dataclass(frozen=True)
 class Measurement:
     """One delegate on one number of threads."""
 
@@ -189,6 +197,8 @@ class Measurement:
     timeline: list[Moment] = field(default_factory=list)
     sustained: Sustained | None = None
     profile: list[NodeTime] | None = None
+    # The same time by block, in a transformer.
+    blocks: list[BlockTime] | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from depute.choose import wording
-from depute.choose.results import Advice, Measurement, NodeTime, Report
+from depute.choose.results import Advice, BlockTime, Measurement, NodeTime, Report
 
 
 class Table(NamedTuple):
@@ -103,14 +103,22 @@ def slowest_nodes(profile: Sequence[NodeTime]) -> Table:
 
 
 def slowest_operators(profile: Sequence[NodeTime]) -> Table:
-    total, times = sum(node.ms for node in profile) or 1, defaultdict(list)
-    for node in profile:
-        times[node.op].append(node.ms)
+    return _totals(["operator", ">nodes"], [(node.op, node.ms) for node in profile])
+
+
+def kinds_of_block(blocks: Sequence[BlockTime]) -> Table:
+    return _totals(["block", ">count"], [(block.kind, block.ms) for block in blocks])
+
+
+def _totals(headers: Sequence[str], items: Sequence[tuple[str, float]]) -> Table:
+    total, times = sum(ms for _, ms in items) or 1, defaultdict(list)
+    for name, own in items:
+        times[name].append(own)
     rows = [
-        (op, f"{len(ms):,}", wording.time(sum(ms)), f"{sum(ms) / total:.1%}")
-        for op, ms in sorted(times.items(), key=lambda item: -sum(item[1]))
+        (name, f"{len(ms):,}", wording.time(sum(ms)), f"{sum(ms) / total:.1%}")
+        for name, ms in sorted(times.items(), key=lambda item: -sum(item[1]))
     ]
-    return Table(["operator", ">nodes", ">time", ">share"], rows)
+    return Table([*headers, ">time", ">share"], rows)
 
 
 def advice(found: Advice) -> Table:

@@ -1,5 +1,8 @@
 """`depute inspect`"""
 
+from typing import Annotated
+
+import typer
 from rich.filesize import decimal
 
 from depute.cli.terminal import JsonFlag, ModelArgument, blaming, print_json, say, table
@@ -9,11 +12,22 @@ from depute.summary import Summary, TensorSummary, summarise
 _TENSOR_COLUMNS = ["", ">index", "name", "type", "shape", "quantization"]
 
 
-def inspect(model: ModelArgument, as_json: JsonFlag = False) -> None:
+def inspect(
+    model: ModelArgument,
+    blocks: Annotated[
+        bool, typer.Option("--blocks", help="Show a transformer's attention and FFN blocks.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Show a model's inputs, outputs, signatures, operators and cost."""
     with blaming(model):
-        summary = summarise(load(model))
-    print_json(summary) if as_json else _show(model.name, summary)
+        loaded = load(model)
+        if blocks:
+            from depute.cli.blocks import show_blocks
+
+            return show_blocks(model.name, loaded, as_json)
+        summary = summarise(loaded)
+    return print_json(summary) if as_json else _show(model.name, summary)
 
 
 def _show(name: str, summary: Summary) -> None:

@@ -80,7 +80,9 @@ def _measurements(measurements: Sequence[Measurement]) -> None:
         if each.profile:
             say()
             say(wording.profile(each), "bold")
-            _table(tables.slowest_operators(each.profile))
+            if each.blocks:
+                _table(tables.kinds_of_block(each.blocks))
+            _table(tables.slowest_operators(each.profile), apart=bool(each.blocks))
             _table(tables.slowest_nodes(each.profile), apart=True)
     _table(tables.reasons(measurements), len(measurements), apart=True)
 

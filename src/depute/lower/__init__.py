@@ -17,7 +17,7 @@ def lower(partition: Partition) -> list[Primitive]:
     attentions = {
         flow.makers[found.output.tensor]: found
         for found in pattern.find(flow)
-        if rule.is_fusable(found) and found.weights.tensor not in kept
+        if rule.is_fusable(found) and found.softmax.outputs[0] not in kept
     }
     replaced = {node for found in attentions.values() for node in found.nodes}
     needed, nodes = set(kept), []

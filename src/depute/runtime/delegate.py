@@ -1,8 +1,8 @@
 """What a delegate is, and what it is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -61,3 +61,18 @@ class Delegate:
 
     def close(self) -> None:
         """Frees what `prepare` took. Called once no interpreter uses the delegate."""
+
+
+class Claim(NamedTuple):
+    """Nodes, in order, of which only the last has readers outside."""
+
+    nodes: tuple[Node, ...]
+    # Earlier tensors that the partition gets as inputs, though no node of it reads them.
+    reads: tuple[Tensor, ...]
+
+
+class Claiming(Delegate):
+    """Picks whole partitions before any delegate is offered a node. It is not public."""
+
+    def claims(self, nodes: Sequence[Node], kept: Collection[Tensor]) -> Iterable[Claim]:
+        raise NotImplementedError

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from depute.model import Node, Tensor
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Claim, Delegate, Partition
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +14,12 @@ class Group:
 
     nodes: tuple[Node, ...]
     delegate: Delegate | None = None
+    claim: Claim | None = None
+
+    @property
+    def reads(self) -> list[Tensor]:
+        extra = self.claim.reads if self.claim else ()
+        return [*(tensor for node in self.nodes for tensor in node.inputs), *extra]
 
 
 class Partitioner:
@@ -32,6 +38,14 @@ class Partitioner:
 
     def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
         return sorted(nodes, key=self._positions.__getitem__)
+
+    def grant(self, delegate: Delegate, claim: Claim) -> None:
+        """The partition takes its last node's place, if all its nodes are still to be had."""
+        taken = {*claim.nodes}
+        if taken.issubset(self.unclaimed()):
+            granted, last = Group(claim.nodes, delegate, claim), claim.nodes[-1]
+            left = (g for g in self.groups if g.nodes[0] is last or g.nodes[0] not in taken)
+            self.groups = [granted if group.nodes[0] is last else group for group in left]
 
     def offer(
         self, delegate: Delegate, also: Collection[Node] = (), least_share: float = 0
@@ -65,13 +79,19 @@ class Partitioner:
                 self.refusals[node][delegate.name] = f"{node.op}: {reasons[stage]}"
 
     def separate(self) -> None:
-        self.groups = [Group((n,), group.delegate) for group in self.groups for n in group.nodes]
+        self.groups = [
+            part
+            for group in self.groups
+            for part in (
+                [group] if group.claim else (Group((n,), group.delegate) for n in group.nodes)
+            )
+        ]
 
     def partitions(
         self, kept: Collection[Tensor], threads: int
     ) -> list[tuple[Delegate | None, Partition]]:
         """`kept` are the tensors that are read after the last step."""
-        inputs = {group: _inputs(group.nodes) for group in self.groups}
+        inputs = {group: _inputs(group) for group in self.groups}
         wanted = set(kept).union(*inputs.values())
         found = []
         for group in self.groups:
@@ -89,7 +109,7 @@ class Partitioner:
         ready: dict[Tensor, int] = {}
         stages, last_hosted = defaultdict(list), 0
         for group in self.groups:
-            stage = max((ready.get(t, 0) for node in group.nodes for t in node.inputs), default=0)
+            stage = max((ready.get(t, 0) for t in group.reads), default=0)
             stage += stage % 2 != (group.nodes[0] in accepted)
             if (
                 group.nodes[0] in self._hosted
@@ -116,7 +136,6 @@ def _over_limits(delegate: Delegate, sizes: Mapping[int, int]) -> dict[int, str]
     return reasons
 
 
-def _inputs(nodes: Sequence[Node]) -> tuple[Tensor, ...]:
-    made = {tensor for node in nodes for tensor in node.outputs}
-    read = (tensor for node in nodes for tensor in node.inputs)
-    return tuple(dict.fromkeys(t for t in read if t not in made and t.data is None))
+def _inputs(group: Group) -> tuple[Tensor, ...]:
+    made = {tensor for node in group.nodes for tensor in node.outputs}
+    return tuple(dict.fromkeys(t for t in group.reads if t not in made and t.data is None))

@@ -10,7 +10,7 @@ from depute.ops.memory import OverLimit, check_room
 from depute.runtime import arena, host
 from depute.runtime.chain import LEAST_SHARE, Lineup
 from depute.runtime.context import Context
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Claiming, Delegate, Partition
 from depute.runtime.host import Step, Values
 from depute.runtime.partition import Partitioner
 from depute.runtime.reference import Reference
@@ -109,6 +109,10 @@ class Plan:
 
     def _offered(self) -> Partitioner:
         partitioner = Partitioner(self.graph.nodes, self.graph.hosted)
+        kept = {*self.graph.outputs, *self.graph.new_state.values()}
+        for claiming in (each for each in self.lineup.delegates if isinstance(each, Claiming)):
+            for claim in claiming.claims(self.graph.nodes, kept):
+                partitioner.grant(claiming, claim)
         for delegate in self.lineup.delegates:
             try:
                 also = () if delegate.name in BUILT_IN else self.graph.replaceable

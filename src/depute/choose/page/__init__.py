@@ -99,7 +99,9 @@ def _profiles(measurements: Sequence[Measurement]) -> Iterator[Element]:
         yield tag("h2", "Time for each node")
     for each, nodes in profiled:
         both = table(tables.slowest_operators(nodes)), table(tables.slowest_nodes(nodes))
-        yield tag("details", tag("summary", wording.profile(each)), tag("div", *both, kind="pair"))
+        blocks = [table(tables.kinds_of_block(each.blocks))] if each.blocks else []
+        summary = tag("summary", wording.profile(each))
+        yield tag("details", summary, *blocks, tag("div", *both, kind="pair"))
 
 
 def _delegate(result: Result, position: int, palette: Palette) -> Element:

@@ -78,7 +78,8 @@ class Entrant:
                     cause = f"the output '{name}' changed between runs on the same input"
                     raise TrialError("inaccurate", f"it is inaccurate: {cause}")
                 if profile:
-                    self.record(profile=child.ask("profile"))
+                    nodes, blocks = child.ask("profile")
+                    self.record(profile=nodes, blocks=blocks)
         self.close()
 
     def close(self) -> None:

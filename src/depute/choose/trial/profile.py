@@ -5,7 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from depute.choose.results import NodeTime
+from depute.blocks import find_blocks
+from depute.choose.results import BlockTime, NodeTime
 from depute.choose.workload import Workload, run
 from depute.model import Node
 from depute.runtime.delegate import Delegate
@@ -14,20 +15,22 @@ from depute.runtime.plan import Plan
 _SECONDS, _LEAST_RUNS, _MOST_RUNS = 1, 3, 200
 
 
+Profile = tuple[list[NodeTime], list[BlockTime] | None]
+
+
 def profile(
     workload: Workload, delegate: Delegate, threads: int, note: Callable[[str], None]
-) -> list[NodeTime]:
+) -> Profile:
     """A node in a loop has the sum of its passes, and the loop itself is left out."""
-    spent, runs = defaultdict[tuple[int, int], float](float), list[dict[tuple[int, int], float]]()
+    spent, runs = defaultdict[Node, float](float), list[dict[Node, float]]()
 
     def timed(node: Node, step: Callable[[], None]) -> Callable[[], None]:
         note("preparing each node by itself")
-        place = node.subgraph, node.index
 
         def run_timed() -> None:
             start = time.perf_counter()
             step()
-            spent[place] += time.perf_counter() - start
+            spent[node] += time.perf_counter() - start
 
         return run_timed
 
@@ -39,10 +42,21 @@ def profile(
         spent.clear()
         run(executor, workload.samples[0])
         runs.append(dict(spent))
-    return [
-        NodeTime(*place, op, owner, statistics.median(each.get(place, 0) for each in runs) * 1e3)
-        for place, (op, owner) in _owners(executor.allocate()).items()
-    ]
+    plan, by_place = executor.allocate(), defaultdict[tuple[int, int], float](float)
+    ms = {node: statistics.median(each.get(node, 0) for each in runs) * 1e3 for node in spent}
+    for node, own in ms.items():  # layers may call one composite
+        by_place[node.subgraph, node.index] += own
+    nodes = [NodeTime(*place, *about, by_place[place]) for place, about in _owners(plan).items()]
+    return nodes, _by_block(plan, ms, sum(node.ms for node in nodes))
+
+
+def _by_block(plan: Plan, ms: dict[Node, float], total: float) -> list[BlockTime] | None:
+    """A node that several blocks have counts for the first."""
+    blocks = find_blocks(node for graph in plan.graph.walk() for node in graph.nodes)
+    if not any(block.kind == "attention" for block in blocks):
+        return None
+    times = [BlockTime(b.kind, b.layer, sum(ms.pop(n, 0) for n in b.nodes)) for b in blocks]
+    return [*times, BlockTime("other", None, max(total - sum(each.ms for each in times), 0))]
 
 
 def _owners(top: Plan) -> dict[tuple[int, int], tuple[str, str]]:

@@ -12,7 +12,7 @@ import numpy as np
 from depute.choose.accuracy import Standard, Values, difference
 from depute.choose.placement import Placement, placed
 from depute.choose.proxy import Dry
-from depute.choose.results import Fault, NodeTime, PlacedNode, Report
+from depute.choose.results import Fault, PlacedNode, Report
 from depute.choose.timing.latency import Round
 from depute.choose.trial import drift, profile
 from depute.choose.workload import Workload, has_memory, run
@@ -133,7 +133,7 @@ class Worker:
                     return tensor.name
         return None
 
-    def profile(self) -> list[NodeTime]:
+    def profile(self) -> profile.Profile:
         return profile.profile(self._workload, self._delegate, self._threads, self._note)
 
     def peak_memory(self) -> int | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from depute.lower.attention.access import Access, Tangled, common_axes
-from depute.lower.flow import RESHAPES, Flow, number, scaling
+from depute.lower.flow import RESHAPES, Flow, columns, number, scaling
 from depute.lower.primitives import Operand
 from depute.model import Node, Tensor
 from depute.ops.logic import condition_shape
@@ -27,21 +27,24 @@ class Mask(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """The operands are as in `primitives.Attention`. `weights` is the softmax's output."""
+    """The operands are as in `primitives.Attention`.
+
+    Keys and values come in parts where the graph keeps the new ones apart from the cache.
+    """
 
     queries: Operand
-    keys: Operand
-    values: Operand
+    keys: tuple[Operand, ...]
+    values: tuple[Operand, ...]
     masks: tuple[Mask, ...]
-    weights: Operand
     output: Operand
     scale: float
     cap: float | None
+    softmax: Node
     # All that lies between the operands and the output. Others may read some of it too.
     nodes: tuple[Node, ...]
 
     def reads(self) -> list[Tensor]:
-        operands = self.queries, self.keys, self.values, *(mask.operand for mask in self.masks)
+        operands = self.queries, *self.keys, *self.values, *(mask.operand for mask in self.masks)
         return [operand.tensor for operand in operands]
 
 
@@ -67,43 +70,92 @@ def find(flow: Flow) -> Iterator[Pattern]:
 
 
 def _around(flow: Flow, softmax: Node) -> Pattern:
-    (x,), count = softmax.inputs, softmax.inputs[0].shape[-1]
-    start = Access(x).plus("row", x.size // count, count).plus("key", count, 1)
+    start = _by_rows(softmax.inputs[0])
     scores = next(_products(flow, _Trail(start, softmax.options["beta"], (softmax,))), None)
-    weights = Access(softmax.outputs[0], start.digits)
-    moved = [*_onward(flow, weights)][-1]
-    second = flow.only_reader(moved.access.tensor)
-    if not scores or not second or second.kind != "BATCH_MATMUL":
+    if not scores:
         raise Tangled
-    first = flow.makers[scores.access.tensor]
-    queries, keys = (_source(flow, access) for access in _factors(first, scores.access))
-    of_values, of_output, width = _weighted(second, moved.access)
-    values = _source(flow, of_values, is_scaled=False)
-    output = _last_plain(_onward(flow, of_output))
+    moved = [*_onward(flow, _by_rows(softmax.outputs[0]))][-1]
+    parts = [_part(flow, *pair) for pair in _paired(flow, scores, moved)]
+    first, total = parts[0], _Trail(parts[0].output)
+    for part in parts[1:]:
+        total = _added(flow, total, part.output)
+    output = _last_plain(_onward(flow, total.access))
     masks = [_source(flow, access, is_scaled=False) for access, _ in scores.masks]
+    if len({(p.queries.access, p.queries.factor * p.keys.factor, p.width) for p in parts}) > 1:
+        raise Tangled
 
-    trails = [queries, keys, values, output, *masks]
+    trails = [output, *masks, *(trail for p in parts for trail in (p.queries, p.keys, p.values))]
     rows = common_axes([start, *(trail.access for trail in trails)], "row")
-    key, depth, across = (
-        ("key", 1, count),
-        ("depth", 1, matrix_sizes(first)[1]),
-        ("width", 1, width),
-    )
-    nodes = [first, second, *(node for trail in (scores, moved, *trails) for node in trail.nodes)]
+    depth, width = ("depth", 1, first.depth), ("width", 1, first.width)
+    nodes = [node for each in (scores, moved, total, *parts, *trails) for node in each.nodes]
     return Pattern(
-        queries.access.operand([*rows, depth]),
-        keys.access.operand([*rows, key, depth]),
-        values.access.operand([*rows, key, across]),
+        first.queries.access.operand([*rows, depth]),
+        tuple(p.keys.access.operand([*rows, ("key", 1, p.count), depth]) for p in parts),
+        tuple(p.values.access.operand([*rows, ("key", 1, p.count), width]) for p in parts),
         tuple(
-            Mask(mask.access.operand([*rows, key]), amounts)
+            Mask(mask.access.operand([*rows, ("key", 1, start.tensor.shape[-1])]), amounts)
             for mask, (_, amounts) in zip(masks, scores.masks, strict=True)
         ),
-        weights.operand([*rows, key]),
-        output.access.operand([*rows, across]),
-        scores.factor * queries.factor * keys.factor,
+        output.access.operand([*rows, width]),
+        scores.factor * first.queries.factor * first.keys.factor,
         scores.cap,
+        softmax,
         tuple(dict.fromkeys(nodes)),
     )
+
+
+def _by_rows(x: Tensor) -> Access:
+    return Access(x).plus("row", x.size // x.shape[-1], x.shape[-1]).plus("key", x.shape[-1], 1)
+
+
+class _Part(NamedTuple):
+    """The two products for some of the keys."""
+
+    queries: _Trail
+    keys: _Trail
+    values: _Trail
+    output: Access
+    count: int
+    depth: int
+    width: int
+    nodes: tuple[Node, ...]
+
+
+def _part(flow: Flow, scores: _Trail, weights: _Trail) -> _Part:
+    first, second = flow.makers.get(scores.access.tensor), flow.only_reader(weights.access.tensor)
+    if not (first and second and first.kind == second.kind == "BATCH_MATMUL"):
+        raise Tangled
+    queries, keys = (_source(flow, access) for access in _factors(first, scores.access))
+    values, output, width = _weighted(second, weights.access)
+    sizes = matrix_sizes(second)[1], matrix_sizes(first)[1], width
+    nodes = first, second, *scores.nodes, *weights.nodes
+    return _Part(queries, keys, _source(flow, values, is_scaled=False), output, *sizes, nodes)
+
+
+def _paired(flow: Flow, scores: _Trail, weights: _Trail) -> Iterator[tuple[_Trail, _Trail]]:
+    """Scores that are joined from parts have their weights sliced into the same parts."""
+    join, whole = flow.makers[scores.access.tensor], weights.access.tensor
+    if join.kind != "CONCATENATION":
+        yield scores, weights
+        return
+    if any(trail.access != _by_rows(trail.access.tensor) for trail in (scores, weights)):
+        raise Tangled
+    pieces = {columns(node, y): (node, y) for node in flow.readers[whole] for y in node.outputs}
+    start = 0
+    for x in join.inputs:
+        if not (piece := pieces.get(range(start, start := start + x.shape[-1]))):
+            raise Tangled
+        yield _Trail(_by_rows(x), nodes=(join,)), _Trail(_by_rows(piece[1]), nodes=(piece[0],))
+    if start != whole.shape[-1]:
+        raise Tangled
+
+
+def _added(flow: Flow, total: _Trail, part: Access) -> _Trail:
+    terms, node = {total.access.tensor, part.tensor}, flow.only_reader(part.tensor)
+    is_sum = node and node.kind == "ADD" and activation_of(node) == "NONE"
+    if not (node and is_sum and {*node.inputs} == terms and part.digits == total.access.digits):
+        raise Tangled
+    return total.step(node, Access(node.outputs[0], part.digits))
 
 
 def _products(flow: Flow, trail: _Trail) -> Iterator[_Trail]:
@@ -112,7 +164,9 @@ def _products(flow: Flow, trail: _Trail) -> Iterator[_Trail]:
     node = flow.makers.get(access.tensor)
     if not node or len(trail.nodes) > _MOST_STEPS or activation_of(node) != "NONE":
         return
-    if node.kind == "BATCH_MATMUL":
+    if node.kind == "BATCH_MATMUL" or (
+        node.kind == "CONCATENATION" and _joins_products(flow, node)
+    ):
         yield trail
     elif node.kind in (*RESHAPES, "TRANSPOSE") and (earlier := access.before(node)):
         yield from _products(flow, trail.step(node, earlier))
@@ -127,6 +181,11 @@ def _products(flow: Flow, trail: _Trail) -> Iterator[_Trail]:
                 masks = (*trail.masks, (access.in_operand(mask), amounts))
                 inner = trail.step(node, access.in_operand(scores))
                 yield from _products(flow, replace(inner, masks=masks))
+
+
+def _joins_products(flow: Flow, node: Node) -> bool:
+    makers = (flow.makers.get(tensor) for tensor in node.inputs)
+    return all(maker and maker.kind == "BATCH_MATMUL" and maker.outputs[0].size for maker in makers)
 
 
 def _maskings(node: Node) -> Iterator[tuple[Tensor, Tensor, tuple[float, float] | None]]:

@@ -13,11 +13,12 @@ LEAST_KEYS = 16
 
 
 def is_fusable(found: Pattern) -> bool:
-    masks, count = [mask.operand.tensor for mask in found.masks], found.keys.shape[-2]
+    masks, count = [mask.operand.tensor for mask in found.masks], found.keys[0].shape[-2]
     tensors = {t for node in found.nodes for t in node.outputs if t.type != "BOOL"}
-    tensors |= {each.tensor for each in (found.queries, found.keys, found.values)}
+    tensors |= {each.tensor for each in (found.queries, *found.keys, *found.values)}
     return (
         all(tensor.type == "FLOAT32" for tensor in tensors)
+        and len(found.keys) == 1
         and count >= LEAST_KEYS
         and len(masks) <= 1
         and all(tensor.shape[-1:] == (count,) for tensor in masks)
@@ -27,7 +28,7 @@ def is_fusable(found: Pattern) -> bool:
 
 def attend(b: Builder, found: Pattern) -> None:
     masking = _masking(b, *found.masks) if found.masks else None
-    operands = found.output, found.queries, found.keys, found.values
+    operands = found.output, found.queries, found.keys[0], found.values[0]
     b.add(Attention(found.output.tensor, *operands, masking, found.scale, found.cap))
 
 
