@@ -9,23 +9,25 @@ import numpy as np
 from benchmarks.llm_engines import causal_mask
 from depute import llm
 
-QUESTION, GREEDY_TOKENS, TOLERANCE = "What is the capital of France?", 32, 0.02
+QUESTIONS = "What is the capital of France?", "Explain how a rainbow is formed."
+GREEDY_TOKENS, TOLERANCE = 32, 0.02
 TEXT = """\
 The ferry left the harbour an hour before dawn, while the fishing boats were still tied up along \
-the wall. Most of the passengers were asleep, or trying to be, on the benches below deck. A teacher \
-who made the crossing every Monday sat by the window and marked a pile of essays about volcanoes. \
-She had learned that the sea was calmest in the first half of the journey, so she did the worst \
-handwriting first.
+the wall. Most of the passengers were asleep, or trying to be, on the benches below deck. A \
+teacher who made the crossing every Monday sat by the window and marked a pile of essays about \
+volcanoes. She had learned that the sea was calmest in the first half of the journey, so she did \
+the worst handwriting first.
 
 The island has about four hundred people, one shop and a school with two classrooms. Its \
-electricity comes from three wind turbines and a diesel generator, which is started only when the \
-air has been still for several days. Fresh water is a harder problem. Rain is collected from every \
-roof and stored in tanks, and in a dry summer the council asks visitors to keep their showers short.
+electricity comes from three wind turbines and a diesel generator, which is started only when \
+the air has been still for several days. Fresh water is a harder problem. Rain is collected from \
+every roof and stored in tanks, and in a dry summer the council asks visitors to keep their \
+showers short.
 
 Engineers have proposed a bridge more than once. Each time, the cost turned out to be far higher \
 than the first estimate, because the channel is deep and the current is strong. Some of the \
-islanders were relieved. A bridge would bring a doctor within twenty minutes, they agreed, but it \
-would also bring cars, and there is nowhere to park them.
+islanders were relieved. A bridge would bring a doctor within twenty minutes, they agreed, but \
+it would also bring cars, and there is nowhere to park them.
 """
 
 
@@ -39,22 +41,32 @@ def main():
 
 
 def same_tokens(folder, source):
+    """An answer may stop early. The tokens after its end are then checked through their logits."""
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     peer = transformers.AutoModelForCausalLM.from_pretrained(source, dtype="float32")
-    messages = [dict(role="user", content=QUESTION)]
-    inputs = tokenizer.apply_chat_template(
-        messages, add_generation_prompt=True, return_tensors="pt"
-    )
-    prompt = inputs["input_ids"][0].tolist()
-    wanted = peer.generate(**inputs, do_sample=False, max_new_tokens=GREEDY_TOKENS)[0].tolist()
+    peer.generation_config.eos_token_id = None
+    held = []
     with llm.load(folder / "model.tflite", tokenizer=folder) as model:
-        reply = model.chat().send(QUESTION, temperature=0, max_tokens=GREEDY_TOKENS)
-    is_same = reply.prompt_tokens + reply.tokens == wanted
-    print(f"float32: {reply.text!r}\ntransformers: {tokenizer.decode(wanted[len(prompt) :])!r}")
-    print(f"The prompt and {len(reply.tokens)} tokens {'are the same' if is_same else 'DIFFER'}")
-    return is_same
+        for question in QUESTIONS:
+            inputs = tokenizer.apply_chat_template(
+                [dict(role="user", content=question)],
+                add_generation_prompt=True,
+                return_tensors="pt",
+            )
+            whole = peer.generate(**inputs, do_sample=False, max_new_tokens=GREEDY_TOKENS)[
+                0
+            ].tolist()
+            prompt, wanted = whole[:-GREEDY_TOKENS], whole[-GREEDY_TOKENS:]
+            reply = model.chat().send(question, temperature=0, max_tokens=GREEDY_TOKENS)
+            rest = model.logits(whole[:-1])[-GREEDY_TOKENS:][len(reply.tokens) :].argmax(1).tolist()
+            held.append(reply.prompt_tokens == prompt and reply.tokens + rest == wanted)
+            verdict = "equal those of" if held[-1] else "DIFFER from"
+            print(
+                f"float32: the prompt and {len(wanted)} tokens {verdict} transformers: {reply.text!r}"
+            )
+    return all(held)
 
 
 def same_perplexity(folder):

@@ -2,8 +2,10 @@
 
 import pytest
 
-from benchmarks import runtimes, speed, timing
+from benchmarks import llm, llm_engines, runtimes, speed, timing
+from tests.support.bundles import litertlm
 from tests.support.peer import published
+from tests.support.transformers import Transformer
 
 
 @pytest.mark.parametrize(("type", "kind"), [("f32", "float"), ("int8", "8-bit")])
@@ -14,3 +16,17 @@ def test_a_row_of_the_table(type, kind, monkeypatch):
     result = speed.measure(published(f"mlperf_ic_resnet8_{type}.tflite"), threads=1)
     assert speed.row(result).count("|") == speed.HEADER.partition("\n")[0].count("|")
     assert next(speed.means([result])).startswith(f"{kind}: ")
+
+
+@pytest.mark.slow
+def test_a_language_model(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    bundle, tflite = litertlm(tmp_path, Transformer()), tmp_path / "unpacked.tflite"
+    weights, cache, length = llm.unpack(bundle, tflite)
+    assert (cache, length) == (2 * 2 * 64 * 16 * 4, 64)
+    results = {
+        "depute": [llm_engines.depute(bundle, 1, 32, 4)],
+        "LiteRT": [llm_engines.litert_invoke(tflite, 1, 32, 4)],
+    }
+    *_, prefill, decode = llm.report(results, llm_engines.bandwidth(weights, 1), weights)
+    assert prefill.startswith("Prefill: ") and decode.endswith(" times LiteRT")

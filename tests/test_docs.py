@@ -8,8 +8,10 @@ import pytest
 
 from depute.cli import main
 from tests.stand_ins.nnapi.control import StandIn
+from tests.support.bundles import litertlm
 from tests.support.gpus import gpu
 from tests.support.peer import ROOT, published
+from tests.support.transformers import Transformer
 from tools import operators_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,14 +36,21 @@ def among_models(tmp_path, monkeypatch, choices, hurried):
     monkeypatch.chdir(tmp_path)
 
 
+def add_language_model(example, folder):
+    """A tiny random one, where the example names it."""
+    if "model.litertlm" in example:
+        litertlm(folder, Transformer(cache_length=256))
+
+
 def case(value, name, is_slow):
     return pytest.param(value, id=name, marks=[pytest.mark.slow] * is_slow)
 
 
 @pytest.mark.parametrize(
-    "page", [case(p, p.name, p.name == "choosing.md") for p in PAGES if blocks(p, "python")]
+    "page",
+    [case(p, p.name, p.name in ("choosing.md", "llm.md")) for p in PAGES if blocks(p, "python")],
 )
-def test_python(page, among_models, forget_registrations, capsys, monkeypatch):
+def test_python(page, among_models, forget_registrations, capsys, monkeypatch, tmp_path):
     """A page is one program. The comment after a `print` is what it prints."""
     if page.name == "gpu.md":
         gpu("vulkan-fp16")
@@ -51,6 +60,7 @@ def test_python(page, among_models, forget_registrations, capsys, monkeypatch):
     if page.name == "nnapi.md":
         monkeypatch.setenv("DEPUTE_NNAPI_LIBRARY", str(StandIn(31).path))
     program = "\n".join(blocks(page, "python"))
+    add_language_model(program, tmp_path)
     exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
     printed = capsys.readouterr().out.splitlines()
     for promised in re.findall(r"^ *print\(.*\)  # (.*)$", program, re.MULTILINE):
@@ -59,9 +69,14 @@ def test_python(page, among_models, forget_registrations, capsys, monkeypatch):
 
 @pytest.mark.parametrize(
     "arguments",
-    [case(c, " ".join(c), c[0] in ("check", "bench", "tune")) for p in PAGES for c in commands(p)],
+    [
+        case(c, " ".join(c), c[0] in ("check", "bench", "tune", "chat"))
+        for p in PAGES
+        for c in commands(p)
+    ],
 )
-def test_command(arguments, among_models):
+def test_command(arguments, among_models, tmp_path):
+    add_language_model(arguments, tmp_path)
     with pytest.raises(SystemExit, match=r"^0$"):
         main(arguments)
 

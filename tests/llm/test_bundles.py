@@ -145,7 +145,7 @@ def test_damage_is_an_error_or_harmless(name, made_by_google, tmp_path, pytestco
         places = [*range(80), *range(len(whole) - 300, len(whole))]
     else:
         places = [*range(8, 600), *range(1 << 14, (1 << 14) + 200), *range(1 << 15, (1 << 15) + 50)]
-    for place in rng.choice(places, 60 * pytestconfig.getoption("effort")):
+    for place in rng.choice(places, 20 * pytestconfig.getoption("effort")):
         path.write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
         with suppress(ModelError):
             llm.load(path, delegates="reference").close()

@@ -113,7 +113,7 @@ def test_an_error_leaves_the_conversation_as_it_was(wired, net, fault, after):
     assert chat.send("No", **GREEDY).tokens == net.greedy(chatml("Hello", first, "No"), 6)
 
 
-@pytest.mark.parametrize("after", [0, 15], ids=["prefill", "decode"])
+@pytest.mark.parametrize("after", [0, 30], ids=["prefill", "decode"])
 def test_an_interruption_keeps_what_was_said(wired, net, after):
     model, wire = wired
     chat = model.chat()

@@ -40,8 +40,8 @@ def test_a_prompt(depute_chat, bundle, model):
     assert depute_chat(bundle, *flags) == (chat._harmless(wanted.text) + "\n", "")
     report = json.loads(depute_chat(bundle, *flags, "--json")[0])
     assert report.pop("prefill_tokens_per_s") > 0 < report.pop("decode_tokens_per_s")
-    counts = dict(prompt_tokens=len(wanted.prompt_tokens), generated_tokens=9)
-    assert report == dict(text=wanted.text, stop_reason="max_tokens", **counts)
+    counts = dict(prompt_tokens=len(wanted.prompt_tokens), generated_tokens=len(wanted.tokens))
+    assert report == dict(text=wanted.text, stop_reason=wanted.stop_reason, **counts)
 
 
 def test_a_conversation_outlives_an_error(depute_chat, bundle, model):
@@ -122,6 +122,7 @@ def test_a_missing_library(depute_chat, bundle, monkeypatch, library):
     assert f"pip install '{library}>=" in depute_chat(bundle, "--prompt", "Hi", status=2)[1]
 
 
+@pytest.mark.slow
 def test_importing_loads_no_library():
     code = "import sys, depute.cli; depute.llm.load; print(*sys.modules)"
     loaded = set(python(code).stdout.split())

@@ -62,7 +62,7 @@ def sentencepiece_model(spells_bytes=False):
 
 
 def litertlm(folder, net, tokenizer=None, **metadata):
-    """The path of a new bundle. `metadata` has fields of LlmMetadata, and `tokenizer` may be b""."""
+    """The path of a new bundle. `metadata` has LlmMetadata's fields. `tokenizer` may be empty."""
     for library in ("jinja2", "sentencepiece", "tokenizers"):
         pytest.importorskip(library)
     building = pytest.importorskip("litert_lm_builder.litertlm_builder")
