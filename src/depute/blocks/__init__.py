@@ -14,7 +14,8 @@ Block = AttentionBlock | FfnBlock
 def find_blocks(nodes: Iterable[Node]) -> list[Block]:
     """In the order that they run. The blocks of each kind are numbered from 0, as its layers."""
     flow = Flow(node for node in nodes if _is_settled(node))
-    by_last: dict[Node, Block] = {b.nodes[-1]: b for b in (*attention.find(flow), *ffn.find(flow))}
+    blocks: list[Block] = [*attention.find(flow), *ffn.find(flow)]
+    by_last = {block.nodes[-1]: block for block in blocks}
     return [by_last[node] for node in flow.in_order(by_last)]
 
 

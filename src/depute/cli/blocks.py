@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from depute.blocks.report import (
@@ -12,17 +13,18 @@ from depute.blocks.report import (
     blocks_of,
 )
 from depute.cli.terminal import print_json, say, table
-from depute.model import Model
+from depute.llm import bundles
+from depute.llm.bundles.bundle import DECODER
 
 _COSTS = [">parameters", ">multiply-adds", "weights"]
 
 
-def show_blocks(name: str, model: Model, as_json: bool) -> None:
-    found = blocks_of(model)
+def show_blocks(path: Path, as_json: bool) -> None:
+    found = blocks_of(bundles.read(path).models[DECODER])
     if as_json:
         print_json({"signatures": found})
         return
-    say(name, "bold")
+    say(path.name, "bold")
     for each in found:
         say()
         title = "" if each.signature is None else f"signature {each.signature}: "

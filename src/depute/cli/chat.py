@@ -53,6 +53,9 @@ def chat(
     delegate: Annotated[
         list[str] | None, typer.Option(help="A delegate to ask first. Repeat it for more.")
     ] = None,
+    patch: Annotated[
+        Path | None, typer.Option(help="A Python file with an `attention` or an `ffn` function.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Talk with a language model."""
@@ -63,7 +66,8 @@ def chat(
     )
     try:
         with blaming(model):
-            loaded = llm.load(model, tokenizer, threads, delegate)
+            patches = [llm.Patch.from_file(patch)] if patch else []
+            loaded = llm.load(model, tokenizer, threads, [*patches, *(delegate or [])])
     except ModuleNotFoundError as error:
         raise BadInput(error) from None
     with loaded:

@@ -21,12 +21,11 @@ def inspect(
 ) -> None:
     """Show a model's inputs, outputs, signatures, operators and cost."""
     with blaming(model):
-        loaded = load(model)
         if blocks:
             from depute.cli.blocks import show_blocks
 
-            return show_blocks(model.name, loaded, as_json)
-        summary = summarise(loaded)
+            return show_blocks(model, as_json)
+        summary = summarise(load(model))
     return print_json(summary) if as_json else _show(model.name, summary)
 
 

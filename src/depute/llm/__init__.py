@@ -2,6 +2,7 @@
 
 from depute.llm.chat import Chat
 from depute.llm.language_model import LanguageModel, load
+from depute.llm.patch import FfnWeights, Patch, Seen
 from depute.llm.reply import Reply
 
-__all__ = ["Chat", "LanguageModel", "Reply", "load"]
+__all__ = ["Chat", "FfnWeights", "LanguageModel", "Patch", "Reply", "Seen", "load"]

@@ -11,12 +11,14 @@ from depute.errors import PrepareError
 from depute.llm.bundles.bundle import DECODER
 from depute.llm.engine.inputs import Fill, filler
 from depute.llm.engine.layout import Entry, Layout, Route
+from depute.llm.patch import Patch
 from depute.model import Tensor
 from depute.ops.memory import check_room
 from depute.runtime.arena import aligned
 from depute.runtime.chain import Chain, Request
 from depute.runtime.context import Context
 from depute.runtime.executor import Executor
+from depute.runtime.resolve import Resolver
 
 # A run reads every weight, which takes about as long as the arithmetic for this many tokens.
 _COST_OF_A_RUN = 8
@@ -42,6 +44,10 @@ class Engine:
             for name, tensor in layout.caches.items()
         }
         self._is_stale = False
+        self._patches = [request for request in requests if isinstance(request, Patch)]
+        for patch in self._patches:
+            (decode,) = (entry for entry in layout.decode.entries if entry.section == DECODER)
+            patch._check(Resolver(layout.models[DECODER]).resolve(decode.subgraph, {}).nodes)
         # The other models only look things up, so they stay on the CPU.
         on_cpu = [request for request in requests if request == "reference"]
         self._contexts = {
@@ -116,6 +122,8 @@ class Engine:
                 cache.fill(0)
             self._is_stale = False
         start = len(self.tokens)
+        for patch in self._patches:
+            patch._filled.tokens = len(chunk)
         try:
             for step in stage.steps:
                 step(start, chunk)
@@ -124,6 +132,9 @@ class Engine:
             if isinstance(error, Exception) or not self._layout.can_rewind:
                 self._is_stale, self.tokens = True, []
             raise
+        finally:
+            for patch in self._patches:
+                patch._filled.tokens = None
 
     def _stage(self, route: Route) -> _Stage:
         if id(route) not in self._stages:

@@ -46,6 +46,11 @@ class Access:
     def plus(self, variable: str, size: int, stride: int) -> "Access":
         return Access(self.tensor, _merged([*self.digits, Digit(variable, 1, size, stride)]))
 
+    def without(self, variable: str) -> "Access":
+        if any(digit.stride for digit in self.of(variable)):
+            raise Tangled
+        return Access(self.tensor, tuple(d for d in self.digits if d.variable != variable))
+
     def of(self, variable: str) -> list[Digit]:
         return [digit for digit in self.digits if digit.variable == variable]
 

@@ -16,7 +16,7 @@ from depute.ops.quantized import activation_of
 # Between the two products and the softmax. No exporter comes near it, and it bounds the search.
 _MOST_STEPS = 12
 # A score that is replaced by this or less is meant to be hidden.
-_HIDING = -1e4
+HIDING = -1e4
 
 
 class Mask(NamedTuple):
@@ -87,11 +87,12 @@ def _around(flow: Flow, softmax: Node) -> Pattern:
     trails = [output, *masks, *(trail for p in parts for trail in (p.queries, p.keys, p.values))]
     rows = common_axes([start, *(trail.access for trail in trails)], "row")
     depth, width = ("depth", 1, first.depth), ("width", 1, first.width)
-    nodes = [node for each in (scores, moved, total, *parts, *trails) for node in each.nodes]
+    nodes = [node for trail in (scores, moved, total, *trails) for node in trail.nodes]
+    nodes += [node for part in parts for node in part.nodes]
     return Pattern(
         first.queries.access.operand([*rows, depth]),
-        tuple(p.keys.access.operand([*rows, ("key", 1, p.count), depth]) for p in parts),
-        tuple(p.values.access.operand([*rows, ("key", 1, p.count), width]) for p in parts),
+        tuple(p.keys.access.operand([*rows, ("key", 1, p.length), depth]) for p in parts),
+        tuple(p.values.access.operand([*rows, ("key", 1, p.length), width]) for p in parts),
         tuple(
             Mask(mask.access.operand([*rows, ("key", 1, start.tensor.shape[-1])]), amounts)
             for mask, (_, amounts) in zip(masks, scores.masks, strict=True)
@@ -115,7 +116,7 @@ class _Part(NamedTuple):
     keys: _Trail
     values: _Trail
     output: Access
-    count: int
+    length: int
     depth: int
     width: int
     nodes: tuple[Node, ...]
@@ -195,9 +196,9 @@ def _maskings(node: Node) -> Iterator[tuple[Tensor, Tensor, tuple[float, float] 
         yield from ((a, b, None), (b, a, None))
     elif node.kind in ("SELECT", "SELECT_V2") and condition_shape(node) == node.inputs[0].shape:
         mask, chosen, otherwise = node.inputs
-        if (fill := number(otherwise)) is not None and fill <= _HIDING:
+        if (fill := number(otherwise)) is not None and fill <= HIDING:
             yield chosen, mask, (fill, 0)
-        if (fill := number(chosen)) is not None and fill <= _HIDING:
+        if (fill := number(chosen)) is not None and fill <= HIDING:
             yield otherwise, mask, (0, fill)
 
 
@@ -220,18 +221,15 @@ def _factors(product: Node, scores: Access) -> tuple[Access, Access]:
         access = scores.onto(view.tensor, scores.tensor.shape, strides)
         found.append(access.plus("depth", view.shape[-1], summed))
     queries, keys = sorted(found, key=lambda access: access.stride("key"))
-    if any(digit.stride for digit in queries.of("key")):
-        raise Tangled
-    return queries, keys
+    return queries.without("key"), keys
 
 
 def _weighted(product: Node, weights: Access) -> tuple[Access, Access, int]:
     """(values, output, the size of a value)"""
     x, output, side = weights.tensor, product.outputs[0], product.inputs.index(weights.tensor)
     own, other = _matrices(product, side), _matrices(product, 1 - side)
-    is_summed = [(d.size, d.stride) for d in weights.of("key")] == [
-        (own.shape[-1], own.strides[-1])
-    ]
+    keys = [(digit.size, digit.stride) for digit in weights.of("key")]
+    is_summed = keys == ([(own.shape[-1], own.strides[-1])] if own.shape[-1] > 1 else [])
     if not is_summed or other.tensor is x or own.size != x.size:
         raise Tangled
     *batches, down, across = Operand.of(output).strides
@@ -244,7 +242,8 @@ def _weighted(product: Node, weights: Access) -> tuple[Access, Access, int]:
 
     width, (*others, by_width, by_key) = other.shape[-2], other.strides
     values = onto(other.tensor, [*others, 0, by_key]).plus("width", width, by_width)
-    return values, onto(output, [*batches, down, 0]).plus("width", width, across), width
+    results = onto(output, [*batches, down, 0]).without("key").plus("width", width, across)
+    return values, results, width
 
 
 def _source(flow: Flow, access: Access, is_scaled: bool = True) -> _Trail:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from depute.delegates.simd import elementary
 from depute.delegates.simd.ir import Int, Vec
 from depute.delegates.simd.kernel import Kernel, Span, groups
-from depute.delegates.simd.kernels.reduce import across_lanes, sum_each
+from depute.delegates.simd.kernels.reduce import COMBINE, across_lanes, sum_each
 from depute.delegates.simd.view import Buffer, View
 
 # How many keys, or parts of a value, meet a tile of rows at once.
@@ -49,21 +50,21 @@ def one_row(k: Kernel, a: Operands) -> None:
     *rows, count, _ = a.keys.shape
     scratch = k.pointer(Buffer((count + k.lanes) * 4, is_private=True))
     with k.nest(rows) as row:
-        ends = [k.load_index(k.locate(v, row), "i32") for v in a.bounds or ()] or [0, count - 1]
-        first, end = a.held(k, *ends)
+        ends = [k.load_index(k.locate(view, row), "i32") for view in a.bounds or ()]
+        first, end = a.held(k, *ends) if ends else (0, count)
         first = divmod(first, k.lanes)[0] * k.lanes
         blocks = _Blocks(k, first, divmod(end - first + (k.lanes - 1), k.lanes)[0], count, scratch)
 
         peak = [k.literal(-math.inf, "float", k.lanes)]
-        with k.loop(blocks.count, peak, blocks.usually) as number:
+        with k.loop(blocks.total, peak, blocks.usually) as number:
             start = blocks.start(number)
-            amounts = a.mask and k.read(a.mask, Span(start, k.lanes).at(*row))
+            amounts = k.read(a.mask, Span(start, k.lanes).at(*row)) if a.mask else None
             scores = blocks.without_repeats(number, a.score(k, _scores(k, a, row, start), amounts))
             k.store(scores, blocks.kept(number))
             peak[0] = peak[0].max(scores)
 
         greatest, total = across_lanes("max", peak[0]), [peak[0].like(0)]
-        with k.loop(blocks.count, total, blocks.usually) as number:
+        with k.loop(blocks.total, total, blocks.usually) as number:
             total[0] += _exponentiate(k, blocks.kept(number), greatest)
         share = greatest.like(1) / across_lanes("sum", total[0])
 
@@ -78,7 +79,7 @@ class _Blocks(NamedTuple):
 
     k: Kernel
     first: Int
-    count: Int
+    total: Int
     keys: int
     scratch: str
 
@@ -132,7 +133,7 @@ def _mix_by_key(
     k: Kernel, values: View, row: Sequence[Int], spans: Sequence[Span], blocks: _Blocks
 ) -> list[Vec]:
     sums = [k.literal(0, "float", k.lanes)] * len(spans)
-    with k.loop(blocks.count, sums, blocks.usually) as number, k.loop(k.lanes, sums) as lane:
+    with k.loop(blocks.total, sums, blocks.usually) as number, k.loop(k.lanes, sums) as lane:
         weight = k.reload(blocks.kept(number, lane), "float", 1).shuffle([0] * k.lanes)
         for i, span in enumerate(spans):
             value = k.read(values, span.at(*row, blocks.start(number) + lane))
@@ -145,7 +146,7 @@ def _mix_by_part(
 ) -> list[Vec]:
     ((part, width),) = spans
     sums = [k.literal(0, "float", k.lanes)] * width
-    with k.loop(blocks.count, sums, blocks.usually) as number:
+    with k.loop(blocks.total, sums, blocks.usually) as number:
         weights = k.reload(blocks.kept(number), "float", k.lanes)
         keys = Span(blocks.start(number), k.lanes)
         for i in range(width):
@@ -161,7 +162,7 @@ def many_rows(k: Kernel, a: Operands) -> None:
     queries, scores = (_Columns.new(k, length, vectors) for length in (depth, count))
     with k.nest([*outer, -(-rows // height)]) as (*at, number):
         spans = k.spans(k.tile_start(number, rows, height), height)
-        first, end = a.held(k, *_bounds(k, a, at, spans))
+        first, end = a.held(k, *_bounds(k, a.bounds, at, spans)) if a.bounds else (0, count)
         with k.loop(depth) as part:
             for v, span in enumerate(spans):
                 k.store(k.read(_swapped(a.queries), span.at(*at, part)), queries.at(part, v))
@@ -173,7 +174,8 @@ def many_rows(k: Kernel, a: Operands) -> None:
             keys = [(*at, 0, start + i) for i in range(_ABREAST)]
             for i, products in enumerate(queries.times(a.keys, keys, 0, depth)):
                 for v, span in enumerate(spans):
-                    amounts = a.mask and k.read(_swapped(a.mask), span.at(*at, start + i))
+                    place = span.at(*at, start + i)
+                    amounts = k.read(_swapped(a.mask), place) if a.mask else None
                     score = a.score(k, products[v], amounts)
                     k.store(score, scores.at(start + i, v))
                     peaks[v] = peaks[v].max(score)
@@ -222,15 +224,13 @@ class _Columns(NamedTuple):
         return [sums[i : i + vectors] for i in range(0, len(sums), vectors)]
 
 
-def _bounds(k: Kernel, a: Operands, at: Sequence[Int], spans: Sequence[Span]) -> list[Int]:
+def _bounds(
+    k: Kernel, bounds: Sequence[View], at: Sequence[Int], spans: Sequence[Span]
+) -> list[Int]:
     """The first and the last key that any row of a tile reads."""
-    if not a.bounds:
-        return [0, a.keys.shape[-2] - 1]
     found: list[Int] = []
-    for view, function in zip(a.bounds, ("min", "max"), strict=True):
-        extreme, *others = (k.read(view, span.at(*at)) for span in spans)
-        for other in others:
-            extreme = getattr(extreme, function)(other)
+    for view, function in zip(bounds, ("min", "max"), strict=True):
+        extreme = reduce(COMBINE[function], (k.read(view, span.at(*at)) for span in spans))
         found.append(across_lanes(function, extreme).lane(0))
     return found
 

@@ -1,0 +1,105 @@
+"""An attention block in the one layout that patches see, whatever the export's own."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from depute.blocks.attention import BATCH, GROUP, KV_HEAD, TOKEN, AttentionBlock
+from depute.llm.patch.calls import Call, Filled, Seen, read_only
+from depute.lower.attention.pattern import HIDING, Mask
+from depute.lower.primitives import Operand
+from depute.model import Shape, Tensor
+
+
+def attention_step(
+    block: AttentionBlock,
+    arrays: Mapping[Tensor, np.ndarray],
+    replacement: Call | None,
+    watch: Call | None,
+    filled: Filled,
+) -> Callable[[], None]:
+    core, layout = block.core, _Layout(block, arrays)
+
+    def run() -> None:
+        results = layout.rows(core.output)  # a copy, if its rows are not in this order
+        for batch, inputs in enumerate(layout.inputs(filled.tokens)):
+            output = results[batch, :, : inputs["queries"].shape[1]]
+            if replacement:
+                results[batch] = 0
+                axes = "[heads, tokens, size]"
+                output[...] = replacement.array(
+                    output.shape, axes, *map(read_only, inputs.values())
+                )
+            if watch:
+                copies = {name: array.copy() for name, array in inputs.items()}
+                watch(
+                    Seen(block.kind, block.layer, copies, output.copy(), _weights(copies, core.cap))
+                )
+        if replacement:
+            target = layout.view(core.output)
+            target[...] = results.reshape(target.shape)
+
+    return run
+
+
+class _Layout:
+    def __init__(self, block: AttentionBlock, arrays: Mapping[Tensor, np.ndarray]) -> None:
+        self._block, self._arrays = block, arrays
+
+    def view(self, operand: Operand, without: Shape = ()) -> np.ndarray:
+        array, view = self._arrays[operand.tensor], self._block.arranged(operand, without)
+        view.check_within(array.size)
+        return as_strided(array, view.shape, [stride * array.itemsize for stride in view.strides])
+
+    def rows(self, operand: Operand) -> np.ndarray:
+        """[batch, head, token, last axis]"""
+        size = self._block.size
+        return self.view(operand).reshape(size(BATCH), size(KV_HEAD, GROUP), size(TOKEN), -1)
+
+    def inputs(self, tokens: int | None) -> Iterator[dict[str, np.ndarray]]:
+        """For each item of the batch. Keys end with the last that some token sees."""
+        core = self._block.core
+        # Whatever the model's scale is, the textbook's is then right.
+        factor = np.float32(core.scale * (core.cap or 1) * math.sqrt(core.queries.shape[-1]))
+        queries, masks = self.rows(core.queries)[:, :, :tokens] * factor, self._mask(tokens)
+        for batch, mask in enumerate(masks):
+            seen = np.flatnonzero((mask > -np.inf).any((0, 1)))
+            end = seen[-1] + 1 if seen.size else mask.shape[-1]
+            keys, values = (self._cached(parts, batch, end) for parts in (core.keys, core.values))
+            mask = mask[0, :, :end] if len(mask) == 1 else mask[:, :, :end]
+            yield dict(queries=queries[batch], keys=keys, values=values, mask=mask)
+
+    def _cached(self, parts: Sequence[Operand], batch: int, end: int) -> np.ndarray:
+        front = self._block.size(BATCH), self._block.size(KV_HEAD)
+        views = [self.view(p, (GROUP, TOKEN)).reshape(*front, *p.shape[-2:])[batch] for p in parts]
+        return (np.concatenate(views, 1) if views[1:] else views[0])[:, :end]
+
+    def _mask(self, tokens: int | None) -> np.ndarray:
+        """[batch, 1 or heads, token, key]"""
+        block = self._block
+        count = sum(part.shape[-2] for part in block.core.keys)
+        none = np.zeros((block.size(BATCH), 1, block.size(TOKEN), count), np.float32)[:, :, :tokens]
+        total = sum((self._amounts(mask, tokens) for mask in block.core.masks), none)
+        total[total <= HIDING] = -np.inf
+        return total[:, :1] if (total == total[:, :1]).all() else total
+
+    def _amounts(self, mask: Mask, tokens: int | None) -> np.ndarray:
+        block, (operand, amounts) = self._block, mask
+        by_head = any(block.arranged(operand, (BATCH, TOKEN)).squeezed().strides[:-1])
+        view = self.view(operand, () if by_head else (KV_HEAD, GROUP))
+        values = view.reshape(block.size(BATCH), -1, block.size(TOKEN), view.shape[-1])[
+            :, :, :tokens
+        ]
+        return np.where(values, amounts[1], amounts[0]).astype(np.float32) if amounts else values
+
+
+def _weights(inputs: Mapping[str, np.ndarray], cap: float | None) -> np.ndarray:
+    queries, keys = inputs["queries"], inputs["keys"]
+    keys = keys.repeat(len(queries) // len(keys), 0)
+    with np.errstate(all="ignore"):
+        scores = queries @ keys.swapaxes(1, 2) / np.float32(math.sqrt(queries.shape[-1]))
+        scores = (cap * np.tanh(scores / cap) if cap else scores) + inputs["mask"]
+        powers = np.exp(scores - scores.max(-1, keepdims=True))
+        return powers / powers.sum(-1, keepdims=True)

@@ -1,0 +1,90 @@
+"""Calling a user's functions, so that whatever goes wrong in one is a clear error."""
+
+import inspect
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from depute.errors import InvokeError
+from depute.model import Shape
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One run of one block. The arrays are copies."""
+
+    kind: str  # "attention" or "ffn"
+    layer: int
+    # By the names of the arguments that a function for the block has.
+    inputs: Mapping[str, np.ndarray]
+    output: np.ndarray
+    # [heads, tokens, keys], as the model's own attention has them. None for an FFN.
+    weights: np.ndarray | None = None
+
+
+class Filled(threading.local):
+    """How many rows of the current chunk are tokens, and not padding. None stands for all."""
+
+    tokens: int | None = None
+
+
+class Call:
+    def __init__(self, function: Function, role: str, layer: int, **offers: object) -> None:
+        """The function gets those of the offers, and the layer, that it has keywords for."""
+        wanted = _keywords(function)
+        offers = {key: value for key, value in {"layer": layer, **offers}.items() if key in wanted}
+        self._function, self._name = partial(function, **offers), f"the patch's {role}"
+        self._place = f"in layer {layer}"
+
+    def __call__(self, *arguments: object) -> Any:
+        try:
+            return self._function(*arguments)
+        except Exception as error:
+            raise InvokeError(f"{self._name} raised {described(error)}, {self._place}") from error
+
+    def array(self, shape: Shape, axes: str, *arguments: object) -> np.ndarray:
+        result = self(*arguments)
+        try:
+            values = np.asarray(result)
+        except (TypeError, ValueError, RuntimeError):
+            values = np.array(None)
+        if values.dtype.kind not in "fiu" or values.shape != shape:
+            is_array = values.dtype.kind in "fiuc"
+            got = f"{values.dtype} {[*values.shape]}" if is_array else type(result).__name__
+            wanted = f"numbers in the shape {axes} = {[*shape]}"
+            raise InvokeError(f"{self._name} returned {got} {self._place}, and not {wanted}")
+        return values
+
+
+def described(error: Exception) -> str:
+    """With the innermost place that is neither in depute nor in a library."""
+    ours = str(Path(__file__).parents[2])
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f
+        for f in frames
+        if "-packages" not in f.filename and not f.filename.startswith((ours, "<"))
+    ]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _keywords(function: Function) -> set[str]:
+    try:
+        return {*inspect.signature(function).parameters}
+    except ValueError:  # some that are built in do not say
+        return set()

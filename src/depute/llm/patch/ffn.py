@@ -1,0 +1,83 @@
+"""A feed-forward block in the one layout that patches see."""
+
+import weakref
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from depute.blocks.ffn import FfnBlock, Projection
+from depute.llm.patch.calls import Call, Filled, Seen, read_only
+from depute.lower.builder import constant_values
+from depute.model import Tensor
+
+# Signatures have their own tensors on the same bytes. They share the float32 copy.
+_matrices = weakref.WeakValueDictionary[tuple, np.ndarray]()
+
+
+class FfnWeights:
+    """A matrix is float32, [outputs, inputs], and is dequantized when it is first used."""
+
+    def __init__(self, block: FfnBlock) -> None:
+        self._block, self._held = block, dict[Projection, np.ndarray]()
+        # Each is zeros if the layer has none.
+        self.up_bias, self.down_bias = read_only(block.up.bias()), read_only(block.down.bias())
+        self.gate_bias = read_only(block.gate.bias()) if block.gate else None
+
+    @property
+    def gate(self) -> np.ndarray | None:
+        """None if the block is not gated."""
+        return self._matrix(self._block.gate) if self._block.gate else None
+
+    @property
+    def up(self) -> np.ndarray:
+        return self._matrix(self._block.up)
+
+    @property
+    def down(self) -> np.ndarray:
+        return self._matrix(self._block.down)
+
+    def activation(self, x: np.ndarray) -> np.ndarray:
+        """The model's own, on an array of any shape."""
+        return self._block.activation(x)
+
+    def _matrix(self, part: Projection) -> np.ndarray:
+        if part not in self._held:
+            linear, grid = part.linear, part.linear.weights.quantization
+            address, scales = (
+                constant_values(linear.weights).ctypes.data,
+                grid and grid.scales.tobytes(),
+            )
+            key = (
+                address,
+                linear.weights.type,
+                linear.shape,
+                linear.is_turned,
+                part.channels,
+                hash(scales),
+            )
+            if (matrix := _matrices.get(key)) is None:
+                matrix = _matrices[key] = read_only(part.matrix())
+                weakref.finalize(matrix, id, linear.weights)  # keeps the address its own
+            self._held[part] = matrix
+        return self._held[part]
+
+
+def ffn_step(
+    block: FfnBlock,
+    arrays: Mapping[Tensor, np.ndarray],
+    replacement: Call | None,
+    watch: Call | None,
+    filled: Filled,
+) -> Callable[[], None]:
+    weights, width = FfnWeights(block), block.down.linear.shape[0]
+    rows, results = (arrays[t].reshape(-1, width) for t in (block.input, block.down.output))
+
+    def run() -> None:
+        hidden, output = read_only(rows[: filled.tokens]), results[: filled.tokens]
+        if replacement:
+            results[len(output) :] = 0
+            output[...] = replacement.array(output.shape, "[tokens, width]", hidden, weights)
+        if watch:
+            watch(Seen(block.kind, block.layer, {"hidden": hidden.copy()}, output.copy()))
+
+    return run

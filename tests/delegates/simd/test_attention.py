@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from depute.delegates.simd.schedule import attention
+from tests.support import guard_pages, instruction_sets
+from tests.support.attention import RandomAttention
+from tests.support.graphs import assert_close, assert_identical, on_simd
+
+
+@pytest.fixture
+def fused(monkeypatch):
+    layers, add = [], attention.add
+    monkeypatch.setattr(attention, "add", lambda w, layer: layers.append(layer) or add(w, layer))
+    return layers
+
+
+def test_any_layout_is_one_kernel_and_matches_numpy(each_isa, fused, monkeypatch, request):
+    instruction_sets.share_everything(monkeypatch)
+    for number in range(6 * request.config.getoption("--effort")):
+        g = RandomAttention([number, *each_isa.name.encode()])
+        guard_pages.install(monkeypatch, "before" if number % 3 == 2 else "after")
+        assert_close(on_simd(g, num_threads=1 + number % 2 * 2), [g.wanted], g)
+        assert len(fused) == number + 1, g
+
+
+def masked(condition, seeds=range(100)):
+    return next(g for g in map(RandomAttention, seeds) if g.mask_kind == "ADD" and condition(g))
+
+
+@pytest.mark.parametrize("tokens", [1, 35])
+def test_threads_change_no_bit(tokens, monkeypatch):
+    instruction_sets.share_everything(monkeypatch)
+    g = masked(lambda g: g.tokens == tokens)
+    assert_identical(on_simd(g, num_threads=3), on_simd(g))
+
+
+def test_the_empty_part_of_a_cache_is_not_read():
+    g = masked(lambda g: g.tokens == 1 and g.length == 51)
+    _, keys, mask, values = g.feeds.values()
+    mask[...], mask[..., :3] = -np.inf, 0
+    wanted = g.expected()
+    for cache in (keys, values):
+        np.moveaxis(cache, cache.shape.index(51), 0)[16:] = np.nan
+    assert np.isnan(g.expected()[0]).all()
+    assert_close(on_simd(g), wanted)
+
+
+@pytest.mark.parametrize("tokens", [1, 35])
+@pytest.mark.parametrize("value", [-2e38, -np.inf, np.inf, np.nan])
+def test_rows_that_see_nothing_are_as_in_reference(tokens, value, monkeypatch):
+    guard_pages.install(monkeypatch, "after")
+    g = masked(lambda g: g.tokens == tokens)
+    [*g.feeds.values()][2][..., -1, :] = value
+    assert_close(on_simd(g), g.expected())
+
+
+def test_weights_that_are_an_output_are_still_computed(fused):
+    g = masked(lambda g: True)
+    outputs = [node.outputs[0] for node in g.nodes if node.op in ("SOFTMAX", "FULLY_CONNECTED")]
+    assert_close(on_simd(g, *outputs), g.expected(*outputs))
+    assert not fused
