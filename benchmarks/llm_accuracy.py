@@ -64,7 +64,7 @@ def same_tokens(folder, source):
             held.append(reply.prompt_tokens == prompt and reply.tokens + rest == wanted)
             verdict = "equal those of" if held[-1] else "DIFFER from"
             print(
-                f"float32: the prompt and {len(wanted)} tokens {verdict} transformers: {reply.text!r}"
+                f"float32: prompt and {len(wanted)} tokens {verdict} transformers: {reply.text!r}"
             )
     return all(held)
 

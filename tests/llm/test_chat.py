@@ -124,3 +124,10 @@ def test_an_interruption_keeps_what_was_said(wired, net, after):
     assert bool(reply.text) == bool(after) and reply.stop_reason is None
     assert [message["content"] for message in chat.messages] == ["Hello", reply.text]
     assert chat.send("No", **GREEDY).tokens == net.greedy(chatml("Hello", reply.text, "No"), 6)
+
+
+def test_a_nan_does_not_outlive_its_text(wired, net):
+    model, wire = wired
+    wire.arm(np.nan, 8)
+    assert np.isnan(model.perplexity("Hello there"))
+    np.testing.assert_allclose(model.logits("Hi"), net.logits(bytes_as_tokens("Hi")), atol=1e-4)

@@ -41,3 +41,10 @@ def test_settings_out_of_range(wrong):
 def test_a_nan_is_not_sampled():
     with pytest.raises(InvokeError, match="not finite"):
         Sampler(0)(np.float32([1, np.nan, 2]))
+
+
+def test_top_k_of_a_large_vocabulary():
+    logits = np.random.default_rng(0).permutation(5003).astype(np.float32)
+    logits[-1] = 6000
+    sample = Sampler(temperature=1e9, top_k=7, top_p=1, seed=0)
+    assert {sample(logits) for _ in range(200)} == set(np.argsort(logits)[-7:])

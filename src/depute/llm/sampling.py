@@ -34,10 +34,16 @@ class Sampler:
             raise InvokeError(f"the model's logits are not finite: it gave {logits[best]}")
         if not self._temperature:
             return best
-        count = min(self._top_k or len(logits), len(logits))
-        kept = np.flatnonzero(logits >= np.partition(logits, -count)[-count])
-        kept = kept[np.argsort(-logits[kept], kind="stable")[:count]]
+        kept = _likeliest(logits, min(self._top_k or len(logits), len(logits)))
         with np.errstate(over="ignore"):
             mass = np.exp((logits[kept].astype(float) - logits[best]) / self._temperature).cumsum()
         enough = mass[mass.searchsorted(self._top_p * mass[-1])]
         return int(kept[mass.searchsorted(self._random.random() * enough)])
+
+
+def _likeliest(logits: np.ndarray, count: int) -> np.ndarray:
+    """In falling order. The maxima of some columns give a floor that few tokens pass, cheaply."""
+    columns = min(16 * count, len(logits))
+    maxima = logits[: len(logits) // columns * columns].reshape(-1, columns).max(0)
+    passed = np.flatnonzero(logits >= np.partition(maxima, -count)[-count])
+    return passed[np.argsort(-logits[passed], kind="stable")[:count]]

@@ -88,8 +88,10 @@ class Engine:
         return stage.outputs["logits"]
 
     def forget(self) -> None:
-        """The next run starts from a cache of zeros: no mask would hide a NaN in this one."""
-        self._is_stale = self._is_stale or bool(self.tokens)
+        """No mask hides a recurrent state or a NaN, so then the next run starts from zeros."""
+        decode = self._stages.get(id(self._layout.decode))
+        has_nan = decode is not None and bool(np.isnan(decode.outputs["logits"]).any())
+        self._is_stale |= bool(self.tokens) and (has_nan or not self._layout.can_rewind)
         self.tokens.clear()
 
     def check_open(self) -> None:
