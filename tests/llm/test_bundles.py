@@ -105,6 +105,7 @@ def loose(tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 )
+@pytest.mark.slow
 def test_files_beside_a_tokenizer(loose, encoding, newline):
     texts = {
         "tokenizer.json": tokenizer_json().decode(),
@@ -132,6 +133,7 @@ def test_a_tokenizer_with_nothing_beside_it(loose):
 
 
 @pytest.mark.parametrize("name", ["bundle.litertlm", "roles.task"])
+@pytest.mark.slow
 def test_damage_is_an_error_or_harmless(name, made_by_google, tmp_path, pytestconfig):
     is_task = name.endswith("task")
     whole = (made_by_google(name) if is_task else litertlm(tmp_path, SMALL)).read_bytes()

@@ -34,6 +34,7 @@ def test_a_conversation(model, net):
     assert [m["content"] for m in chat.messages] == ["Hello", first.text, "Go on", second.text]
 
 
+@pytest.mark.slow
 def test_streams_that_take_turns(model, net):
     prompts = "One", "Another"
     replies = [model.chat().stream(prompt, temperature=0, max_tokens=12) for prompt in prompts]
@@ -114,6 +115,7 @@ def test_an_error_leaves_the_conversation_as_it_was(wired, net, fault, after):
 
 
 @pytest.mark.parametrize("after", [0, 30], ids=["prefill", "decode"])
+@pytest.mark.slow
 def test_an_interruption_keeps_what_was_said(wired, net, after):
     model, wire = wired
     chat = model.chat()

@@ -44,6 +44,7 @@ def test_a_prompt(depute_chat, bundle, model):
     assert report == dict(text=wanted.text, stop_reason=wanted.stop_reason, **counts)
 
 
+@pytest.mark.slow
 def test_a_conversation_outlives_an_error(depute_chat, bundle, model):
     typed = f"\ufeffHello\r\n\n{'a' * 200}\nGo on\n/clear\nHello\n"
     out, err = depute_chat(bundle, *GREEDY, "--json", typed=typed, status=2)
@@ -53,6 +54,7 @@ def test_a_conversation_outlives_an_error(depute_chat, bundle, model):
     assert "conversation is too long" in err and "/clear" in err
 
 
+@pytest.mark.slow
 def test_ctrl_c(depute_chat, bundle, monkeypatch):
     wire, load = Tripwire(), llm.load
     monkeypatch.setattr(llm, "load", lambda path, *_: load(path, delegates=[wire, "reference"]))
@@ -97,6 +99,7 @@ def test_other_files(depute_chat, tmp_path, content, cause):
     assert err.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_bad_tokenizers(depute_chat, tmp_path, net):
     litertlm(tmp_path, net, tokenizer=b"")
     files = dict(text=b"hello", empty=b"", json=b'{"a": 1}', larger=sentencepiece_model())

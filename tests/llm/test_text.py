@@ -123,6 +123,7 @@ def test_a_greedy_template(render):
         render("{{ 'a'.ljust(2 * 10**9) | length }}")
 
 
+@pytest.mark.slow
 def test_an_endless_template(render, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ValueError, match=r"took over 0\.1 seconds"):
         patch.setattr(template, "MOST_SECONDS", 0.1)
