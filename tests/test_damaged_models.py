@@ -4,9 +4,13 @@ from collections import Counter
 
 import pytest
 
+from depute.blocks.report import blocks_of
+from depute.errors import ModelError, PrepareError
+from depute.model import parse
 from tests.support.cases import CASES, instances
 from tests.support.mutation import damaged, exercise, structure
 from tests.support.peer import published
+from tests.support.transformers import Transformer
 
 
 @pytest.fixture(autouse=True)
@@ -39,3 +43,14 @@ def test_each_operator():
         (graph,) = instances(op, type, 1)
         found += outcomes(graph.content(), 4, first=found.total())
     assert found["rejected"] and found["loaded"] and found["ran"]
+
+
+def test_a_transformer():
+    content, found = Transformer().content(), Counter()
+    positions = structure(content)
+    for number in range(30):
+        try:
+            found[len(blocks_of(parse(damaged(content, positions, number)))[-1].attention)] += 1
+        except (ModelError, PrepareError):
+            found["rejected"] += 1
+    assert found["rejected"] and found[2]

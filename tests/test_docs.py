@@ -15,6 +15,7 @@ from tests.support.transformers import Transformer
 from tools import operators_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW_PAGES = "blocks.md", "choosing.md", "llm.md"
 
 
 def blocks(page, language):
@@ -30,6 +31,7 @@ def commands(page):
 def among_models(tmp_path, monkeypatch, choices, hurried):
     for path in [*published("").glob("*.tflite"), *published("inputs").iterdir()]:
         (tmp_path / path.name).symlink_to(path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "photos").mkdir()
     for name in ("cat.bmp", "parrot.jpg"):
         (tmp_path / "photos" / name).symlink_to(tmp_path / name)
@@ -48,7 +50,7 @@ def case(value, name, is_slow):
 
 @pytest.mark.parametrize(
     "page",
-    [case(p, p.name, p.name in ("choosing.md", "llm.md")) for p in PAGES if blocks(p, "python")],
+    [case(p, p.name, p.name in SLOW_PAGES) for p in PAGES if blocks(p, "python")],
 )
 def test_python(page, among_models, forget_registrations, capsys, monkeypatch, tmp_path):
     """A page is one program. The comment after a `print` is what it prints."""
@@ -70,7 +72,7 @@ def test_python(page, among_models, forget_registrations, capsys, monkeypatch, t
 @pytest.mark.parametrize(
     "arguments",
     [
-        case(c, " ".join(c), c[0] in ("check", "bench", "tune", "chat"))
+        case(c, " ".join(c), c[0] in ("check", "bench", "tune", "chat", "export"))
         for p in PAGES
         for c in commands(p)
     ],

@@ -41,6 +41,8 @@ Weights may also be float16, bfloat16 or sparse: they are expanded when the mode
   not 4 to 28 bytes.
 - TANH and SOFTMAX in 16 bits, and NEG and DIV when quantized, compute the real function. LiteRT's
   approximations are a few steps from it, and its NEG ignores the scales.
+- A dynamic-range FULLY_CONNECTED with a scale for each channel gives its input a zero point,
+  whatever `asymmetric_quantize_inputs` says. So does XNNPACK, but not LiteRT's own kernel.
 - LOCAL_RESPONSE_NORMALIZATION follows LiteRT's optimized kernel. Its reference kernel leaves out
   the last channel of each window.
 """

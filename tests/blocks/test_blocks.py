@@ -125,7 +125,9 @@ def test_a_model_with_no_blocks(capsys):
 
 def test_a_profile_splits_the_time_by_block(in_process, hurried):
     content = Transformer(transposed=False).content()
-    result = depute.bench(content, delegates="reference", signature="decode", threads=1, profile=True)
+    result = depute.bench(
+        content, delegates="reference", signature="decode", threads=1, profile=True
+    )
     (measured,) = result.measurements
     kinds = [("attention", 0), ("ffn", 0), ("attention", 1), ("ffn", 1), ("other", None)]
     assert [(block.kind, block.layer) for block in measured.blocks] == kinds

@@ -60,6 +60,12 @@ def test_byte_products(core):
     run_tests(core, selection, "test_conformance", "simd/test_simd")
 
 
+@pytest.mark.parametrize("core", ["cortex-a53", NEWEST_ARM])
+def test_transformer_kernels(core):
+    files = ["simd/test_streamed", *["simd/test_attention"] * (ARM[core] == "neon")]
+    run_tests(core, ARM[core], *files)
+
+
 def test_winograd_and_functions_on_neon():
     selection = "neon and (usual_tolerance or elementary or angles or cast or squares)"
     run_tests("cortex-a53", selection, "simd/test_winograd", "simd/test_simd")

@@ -189,3 +189,13 @@ def test_the_examples(net, bundle):
     with patched(bundle, ffn=ffn) as model:
         np.testing.assert_allclose(model.logits(TOKENS[:3]), wanted[:3], atol=1e-4)
     assert all(sum(np.allclose(row, row[0]) for row in ratios) == 1 for ratios in seen)
+
+
+def test_the_example_that_measures_patches(bundle, tmp_path, capsys):
+    (text := tmp_path / "text.txt").write_text("one two three " * 3)
+    patches = [ROOT / "examples" / name for name in ("sliding_window.py", "top_k_ffn.py")]
+    runpy.run_path(ROOT / "examples" / "patch_perplexity.py")["main"](bundle, text, *patches)
+    plain, windowed, sparse = (
+        float(line.split()[0]) for line in capsys.readouterr().out.splitlines()
+    )
+    assert plain == pytest.approx(windowed, abs=0.011) != sparse  # the text fits the window

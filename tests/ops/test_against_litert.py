@@ -8,7 +8,7 @@ from depute.model import Model, Node, Subgraph, schema
 from depute.model.write import serialize
 from depute.ops.registry import CONTROL_FLOW, operators
 from tests.support.cases import CASES, instances
-from tests.support.graphs import assert_close
+from tests.support.graphs import Graph, assert_close
 from tests.support.peer import litert
 
 # Their arithmetic is all integers, so there is one right answer.
@@ -66,6 +66,17 @@ def test_operator(op, type, request):
         got, wanted = graph.runs(graph.open(delegates="reference")), peer(graph, op)
         exact = op in EXACT and "16" not in type
         assert_close(got, wanted, graph, steps=INEXACT.get((op, type), 0 if exact else 1))
+
+
+@pytest.mark.parametrize("delegate", ["reference", "simd"])
+@pytest.mark.parametrize("type", ["FLOAT32/INT8", "FLOAT32/INT4"])
+def test_per_channel_layers_round_their_inputs_as_xnnpack_does(type, delegate):
+    g = Graph(type)
+    x = g.input([3, 64], low=-0.2, high=3)
+    parameters = g.parameters(x, [24, 64])
+    g.add("FULLY_CONNECTED", x, *parameters, out=dict(shape=(3, 24)))
+    got = g.run(g.open(delegates=delegate, strict=True))
+    assert_close(got, g.run(litert(g.content(), "AUTO")))
 
 
 def test_every_operator_has_a_case():

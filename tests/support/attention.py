@@ -1,5 +1,7 @@
 """Attention in the many ways that exporters write it, with a plain NumPy version beside."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from tests.support.graphs import Graph
@@ -30,7 +32,7 @@ class RandomAttention(Graph):
             mask=self.window(),
         )
         cuts = [0, *[self.length - self.tokens] * split, self.length]
-        parts = [slice(*pair) for pair in zip(cuts, cuts[1:], strict=False)]
+        parts = [slice(*pair) for pair in pairwise(cuts)]
         mixed = self.mixed(self.add("SOFTMAX", self.masked(self.scores(parts)), beta=1.0), parts)
         mixed = self.reshaped(mixed, 1, self.heads, self.tokens, self.width)
         rows = self.reshaped(self.permuted(mixed, [0, 2, 1, 3]), 1, self.tokens, -1)

@@ -14,7 +14,7 @@ _OTHER_FORMATS = (
     (rb"\x89HDF", "a Keras HDF5 model: convert it with tf.lite.TFLiteConverter"),
     (rb"....ET\d\d", "an ExecuTorch program"),
     (rb"GGUF", "a GGUF model, for llama.cpp"),
-    (rb"LITERTLM", "a LiteRT-LM bundle"),
+    (rb"LITERTLM", "a LiteRT-LM bundle: open it with `depute chat`"),
     (rb"....\0\0\0\0\{\"", "a safetensors file, which holds weights and no graph"),
     (rb"\0{0,4}PK\x03\x04", "a ZIP archive (such as .task, .keras or .pt): unpack or convert it"),
     (rb"\x1f\x8b", "a gzip archive: unpack it"),

@@ -20,6 +20,9 @@ def is_asymmetric(node: Node, x: Tensor, weights: Tensor) -> bool:
     if node.op == "CONV_2D":
         scales = weights.quantization.scales
         return bool((scales != scales[0]).any()) or x.shape[3] != weights.shape[3]
+    # XNNPACK ignores the option. Exporters that write a scale for each channel count on that.
+    if node.op == "FULLY_CONNECTED" and not weights.quantization.per_tensor:
+        return True
     return node.options.get("asymmetric_quantize_inputs", True)
 
 

@@ -62,8 +62,12 @@ def fully_connected(g, op):
     x = g.input([*(g.number(1, 7) for _ in range(g.number(1, 3))), depth(g)])
     keep = g.pick(False, True)
     row = x.shape[-1] * (1 if keep else g.pick(1, x.shape[-2]))
-    weights, bias = g.parameters(x, [depth(g), row], per_channel=g.pick(False, True))
-    options = dict(keep_num_dims=keep, asymmetric_quantize_inputs=g.pick(False, True))
+    per_channel = g.pick(False, True)
+    weights, bias = g.parameters(x, [depth(g), row], per_channel=per_channel)
+    # With a scale for each channel and no zero point, LiteRT's own kernel differs from XNNPACK.
+    options = dict(
+        keep_num_dims=keep, asymmetric_quantize_inputs=g.pick(False, True) or per_channel
+    )
     g.add(op, x, weights, g.pick(bias, None), **options, **activation(g))
 
 

@@ -1,7 +1,7 @@
 """The inputs that an engine fills, by the names that exporters give them.
 
-Rows of a chunk beyond its tokens are as LiteRT-LM makes them: the padding token, at position 0,
-seeing nothing.
+Rows of a chunk beyond its tokens have the padding token, at position 0. They see only the first
+key, since a row that sees nothing has to read them all.
 """
 
 from collections.abc import Callable, Sequence
@@ -59,7 +59,7 @@ def filler(name: str, array: np.ndarray, padding: int, window: int) -> Fill:
 
 
 def _seen_and_hidden(mask: np.ndarray) -> tuple[float, float]:
-    """Not minus infinity, with which the softmax of a padding row would be NaN."""
+    """Not minus infinity, with which a row that sees nothing would be NaN."""
     return (True, False) if mask.dtype == bool else (0, 0.7 * float(np.finfo(mask.dtype).min))
 
 
@@ -70,6 +70,7 @@ def _causal(rows: np.ndarray) -> Fill:
         rows[...] = hidden
         for i in range(len(chunk)):
             rows[i, : start + i + 1] = seen
+        rows[len(chunk) :, :1] = seen
 
     return fill
 
@@ -86,6 +87,6 @@ def _ring(rows: np.ndarray, window: int) -> Fill:
         keys = np.concatenate([newest - (newest - slots) % max(len(slots), 1), start + own])
         ages = np.arange(start, start + length)[:, None] - keys
         rows[...] = np.where((keys >= 0) & (ages >= 0) & (ages < window), seen, hidden)
-        rows[len(chunk) :] = hidden
+        rows[len(chunk) :], rows[len(chunk) :, :1] = hidden, seen
 
     return fill
