@@ -16,6 +16,7 @@ from depute.lower.expression import Result, walk
 from depute.lower.primitives import Depthwise, Weighted
 from depute.lower.strided import dense_strides
 from depute.model import Tensor
+from depute.model.read import let_go
 
 FLOAT32, INT16, INT8 = map(np.dtype, (np.float32, np.int16, np.int8))
 # In channels, in and out. A depthwise layer's weights have a first axis of 1.
@@ -134,6 +135,7 @@ class Filters:
             return self.bias
         rows = self.weights.reshape(len(self.weights), -1)
         sums = rows.sum(1, dtype=np.int64) - self.zero_points * np.int64(rows.shape[1])
+        let_go(self.whole)
         return (self.bias - source.zero * sums).astype(np.int32)
 
     def result(self, source: View, total: Vec) -> Real:

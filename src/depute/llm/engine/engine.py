@@ -13,8 +13,7 @@ from depute.llm.engine.inputs import Fill, filler
 from depute.llm.engine.layout import Entry, Layout, Route
 from depute.llm.patch import Patch
 from depute.model import Tensor
-from depute.ops.memory import check_room
-from depute.runtime.arena import aligned
+from depute.runtime.arena import in_a_row
 from depute.runtime.chain import Chain, Request
 from depute.runtime.context import Context
 from depute.runtime.executor import Executor
@@ -38,10 +37,11 @@ class Engine:
         # Those whose keys and values are in the cache.
         self.tokens: list[int] = []
         self._layout, self._padding = layout, padding
-        check_room(sum(tensor.nbytes for tensor in layout.caches.values()))
+        # In one allocation, so that they can have huge pages.
+        blocks = in_a_row([tensor.nbytes for tensor in layout.caches.values()])
         self._caches = {
-            name: aligned(tensor.nbytes).view(tensor.dtype).reshape(tensor.shape)
-            for name, tensor in layout.caches.items()
+            name: block.view(tensor.dtype).reshape(tensor.shape)
+            for (name, tensor), block in zip(layout.caches.items(), blocks, strict=True)
         }
         self._is_stale = False
         self._patches = [request for request in requests if isinstance(request, Patch)]

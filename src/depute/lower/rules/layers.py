@@ -21,6 +21,7 @@ from depute.lower.builder import (
 from depute.lower.expression import RESULT, Const, Expr, apply, load
 from depute.lower.rules.table import rule
 from depute.model import Node, Quantization, Shape, Tensor
+from depute.model.read import let_go
 from depute.ops import convolution, hybrid
 from depute.ops.matmul import matrix_sizes
 from depute.ops.quantized import activation_of, scale_of
@@ -114,6 +115,7 @@ def _totals(weights: Tensor, is_depthwise: bool) -> Tensor:
     assert grid
     parts = data.reshape(max(len(data), grid.scales.size), -1)
     sums = (parts.sum(1, np.int64) - grid.zero_points * parts.shape[1]) * grid.scales
+    let_go(data)
     return constant(sums.reshape(len(data), -1).sum(1).astype(np.float32))
 
 

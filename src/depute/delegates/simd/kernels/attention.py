@@ -15,6 +15,8 @@ from depute.delegates.simd.view import Buffer, View
 
 # How many keys, or parts of a value, meet a tile of rows at once.
 _ABREAST = 6
+# Keys are fetched so many bytes before they are read.
+_AHEAD = 4096
 
 
 class Operands(NamedTuple):
@@ -119,6 +121,8 @@ def _scores(k: Kernel, a: Operands, row: Sequence[Int], start: Int) -> Vec:
                 k.read(_swapped(a.keys), Span(start, k.lanes).at(*row, part)), sums[0]
             )
         return sums[0]
+    with k.loop(k.lanes) as key, k.loop(-(-depth // 16)) as line:
+        k.prefetch(k.address(k.locate(a.keys, (*row, start + key, line * 16)), _AHEAD))
     sums = [zero] * k.lanes
     for first, count, width in groups(depth, k.lanes):
         with k.loop(count, sums) as number:

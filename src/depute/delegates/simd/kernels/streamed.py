@@ -20,6 +20,8 @@ from depute.lower.strided import dense_strides
 
 # With so many tiles of rows, it pays to widen a panel once for them all.
 _MANY_TURNS = 3
+# Waiting for memory is work too, and worth sharing between threads.
+_BYTES_PER_INSTRUCTION = 4
 
 
 def streamed(
@@ -33,10 +35,12 @@ def streamed(
         k.isa, rows.dtype, depth, width, True, together=together, nibbles=nibbles
     )
     _, height, abreast = choose_tile(k.isa, rows.dtype, (count,), channels, steps)
+    abreast = abreast if count > 1 else 1  # memory gives one stream faster than several
     # A band of rows stays in the cache while the weights pass by.
     tiles, bands = -(-count // height), -(-count * steps * 4 // (k.isa.cache // 2))
     turns = -(-tiles // bands)
     starting_sums = _starting_sums(rows, filters, scales)
+    k.work += panels.buffer.size // _BYTES_PER_INSTRUCTION
 
     with k.shared(-(-tiles // turns), -(-panels.shape[0] // abreast)) as (band, group):
         numbers = [k.tile_start(group, panels.shape[0], abreast) + i for i in range(abreast)]
