@@ -11,24 +11,8 @@ from depute import llm
 
 QUESTIONS = "What is the capital of France?", "Explain how a rainbow is formed."
 GREEDY_TOKENS, TOLERANCE = 32, 0.02
-TEXT = """\
-The ferry left the harbour an hour before dawn, while the fishing boats were still tied up along \
-the wall. Most of the passengers were asleep, or trying to be, on the benches below deck. A \
-teacher who made the crossing every Monday sat by the window and marked a pile of essays about \
-volcanoes. She had learned that the sea was calmest in the first half of the journey, so she did \
-the worst handwriting first.
-
-The island has about four hundred people, one shop and a school with two classrooms. Its \
-electricity comes from three wind turbines and a diesel generator, which is started only when \
-the air has been still for several days. Fresh water is a harder problem. Rain is collected from \
-every roof and stored in tanks, and in a dry summer the council asks visitors to keep their \
-showers short.
-
-Engineers have proposed a bridge more than once. Each time, the cost turned out to be far higher \
-than the first estimate, because the channel is deep and the current is strong. Some of the \
-islanders were relieved. A bridge would bring a doctor within twenty minutes, they agreed, but \
-it would also bring cars, and there is nowhere to park them.
-"""
+# It fills the cache. On a few hundred tokens, rounding alone moves perplexity by over 2%.
+TEXT = Path(__file__).parents[1] / "LICENSE"
 
 
 def main():
@@ -71,7 +55,8 @@ def same_tokens(folder, source):
 
 def same_perplexity(folder):
     with llm.load(folder / "model.litertlm") as model:
-        tokens, ours = model.encode(TEXT), model.perplexity(TEXT)
+        tokens = model.encode(" ".join(TEXT.read_text().split()))[: model.context_length]
+        ours = model.perplexity(tokens)
     theirs = litert_perplexity(folder / "model_quantized.tflite", tokens)
     print(f"int8, {len(tokens)} tokens: perplexity {ours:.3f}, and {theirs:.3f} on LiteRT", end="")
     print(f" ({ours / theirs - 1:+.2%})")
