@@ -11,6 +11,7 @@ import typer
 import depute
 from depute.cli import benchmark_model, choosing, delegates, demo, export, inspect, run, terminal
 from depute.cli.terminal import BAD_INPUT
+from depute.cli.trace import trace
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(run.run)
@@ -19,6 +20,7 @@ app.command()(choosing.check)
 app.command(cls=benchmark_model.Command)(choosing.bench)
 app.command()(choosing.tune)
 app.command()(export.export)
+app.command()(trace)
 app.command()(delegates.delegates)
 app.command()(demo.demo)
 

@@ -64,6 +64,14 @@ def say(text: str = "", style: str = "") -> None:
     _console().print(Text(printable(text), style), soft_wrap=True)
 
 
+def say_in_parts(lines: Iterable[Iterable[tuple[str, str]]]) -> None:
+    """Each part of a line is a text and its style."""
+    console = _console()
+    for line in lines:
+        parts = ((printable(text), style) for text, style in line)
+        console.print(Text.assemble(*parts), soft_wrap=True)
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A header that starts with ">" aligns its column to the right."""
     grid = Table(box=None, pad_edge=False, header_style="dim")

@@ -33,6 +33,10 @@ def to_html(result: Result) -> str:
         *(_delegate(result, i, palette) for i in range(len(result.reports))),
         tag("footer", f"depute {about.depute_version}", kind="faint"),
     )
+    return document(f"{about.model}: {command}", body)
+
+
+def document(title: str, body: Element) -> str:
     style, script = _asset("style", "style.css"), _asset("script", "script.js", type="module")
     digest = base64.b64encode(hashlib.sha256((script.text or "").encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
@@ -41,7 +45,7 @@ def to_html(result: Result) -> str:
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{about.model}: {command}"),
+        tag("title", title),
         style,
     )
     page = tag("html", head, tag("body", body, script), lang="en")

@@ -1,0 +1,157 @@
+"""What is known of each engine, from the TOML files here. docs/trace.md explains their fields."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from tomli import loads
+
+# Apps are often put under the engine's package, as in ai.onnxruntime.example.
+_APPS = re.compile(r"\.(examples?|demos?|samples?|apps?)\.")
+
+
+@dataclass(frozen=True)
+class Move:
+    """Where a place is in other versions. With no file, it is not in them."""
+
+    file: str = ""
+    symbol: str = ""
+    since: str = "0"
+    before: str = ""
+
+    def applies_to(self, version: str) -> bool:
+        key = version_key(version)
+        return version_key(self.since) <= key and (
+            not self.before or key < version_key(self.before)
+        )
+
+
+@dataclass(frozen=True)
+class Place:
+    role: str
+    title: str
+    file: str = ""
+    symbol: str = ""
+    line: int | None = None
+    span: list[int] | None = None
+    inside: str = ""
+    change: str | None = None
+    note: str | None = None
+    only_with: list[str] = field(default_factory=list)
+    repository: str = ""
+    ref: str = ""
+    natives: dict[str, int] = field(default_factory=dict)
+    moves: list[Move] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        """In any version."""
+        return list(filter(None, [self.file, *(move.file for move in self.moves)]))
+
+    @property
+    def symbols(self) -> list[str]:
+        return list(filter(None, [self.symbol, *(move.symbol for move in self.moves)]))
+
+
+@dataclass(frozen=True)
+class ModelFormat:
+    name: str
+    suffixes: list[str] = field(default_factory=list)
+    magic: str = ""
+    at: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    name: str
+    repository: str
+    lines_at: str
+    tag: str = "v{}"
+    unverified: str = ""
+    built_on: str = ""
+    # In a project
+    packages: list[str] = field(default_factory=list)
+    coordinates: list[str] = field(default_factory=list)
+    companions: list[str] = field(default_factory=list)
+    needs: list[str] = field(default_factory=list)
+    build_names: list[str] = field(default_factory=list)
+    cpp_names: list[str] = field(default_factory=list)
+    wrappers: dict[str, list[str]] = field(default_factory=dict)
+    # In a library
+    libraries: list[str] = field(default_factory=list)
+    symbols: list[str] = field(default_factory=list)
+    strings: list[str] = field(default_factory=list)
+    library_version: list[str] = field(default_factory=list)
+    backends: dict[str, list[str]] = field(default_factory=dict)
+    # In its source
+    markers: list[str] = field(default_factory=list)
+    version_file: list[str] = field(default_factory=list)
+    releases: dict[str, str] = field(default_factory=dict)
+    former: dict[str, str] = field(default_factory=dict)
+    places: list[Place] = field(default_factory=list)
+    models: list[ModelFormat] = field(default_factory=list)
+
+    def release_at(self, commit: str) -> str | None:
+        return next((v for v, start in self.releases.items() if commit.startswith(start)), None)
+
+
+def parse(text: str) -> Engine:
+    data: dict[str, Any] = loads(text)
+    places = [
+        Place(**each | {"moves": [Move(**move) for move in each.get("moves", [])]})
+        for each in data.pop("places", [])
+    ]
+    models = [ModelFormat(**each) for each in data.pop("models", [])]
+    return Engine(**data, places=places, models=models)
+
+
+@cache
+def engines() -> list[Engine]:
+    """One that is built on another comes before it, since its library may hold both."""
+    paths = sorted(files(__name__).iterdir(), key=lambda path: path.name)
+    found = [parse(path.read_text("utf-8")) for path in paths if path.name.endswith(".toml")]
+    return sorted(found, key=lambda engine: not engine.built_on)
+
+
+def named(name: str) -> Engine:
+    return next(engine for engine in engines() if engine.name == name)
+
+
+@cache
+def owner(name: str) -> Engine | None:
+    """Of a Java class or package."""
+    name += "."
+    fits = [(p, e) for e in engines() for p in e.packages if name.startswith(f"{p}.")]
+    package, engine = max(fits, key=lambda fit: len(fit[0]), default=("", None))
+    return None if _APPS.search(name[len(package) :]) else engine
+
+
+def built_as(name: str) -> Engine | None:
+    """By the name of a local archive, a module, a CMake package or a repository."""
+    return next((engine for engine in engines() if matches(name, engine.build_names)), None)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+
+def search(patterns: Iterable[str], *texts: str) -> str | None:
+    """The first line that one of the regular expressions finds something in."""
+    for pattern in patterns:
+        # A search for a newline and a word is many times quicker than one for "^".
+        expression = re.compile(re.sub(r"^\^", "\n", pattern), re.MULTILINE)
+        for text in texts:
+            if found := expression.search(text):
+                start = text.rfind("\n", 0, found.start() + 1) + 1
+                start = max(start, found.start() - 80)
+                return text[start : start + 200].partition("\n")[0]
+    return None
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    numbers = re.match(r"\D?(\d{1,9}(?:\.\d{1,9})*)", version)
+    return (*map(int, numbers[1].split(".")), 0, 0)[:3] if numbers else ()

@@ -1,0 +1,162 @@
+"""Reads everything that the paths lead to. `hops/` then joins it."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from depute.errors import InputError
+from depute.trace.engines import Engine, engines, owner, search
+from depute.trace.formats import cpp
+from depute.trace.formats.cpp import CppFile
+from depute.trace.formats.records import Code
+from depute.trace.inputs.caches import cached
+from depute.trace.inputs.contents import Contents
+from depute.trace.inputs.folders import Problems, Tree, real
+from depute.trace.inputs.sources import EngineSource, read_code, read_cpp
+from depute.trace.project.declared import declared, engine_of, is_built
+from depute.trace.project.layout import Layout, engine_sources
+from depute.trace.report import Dependency
+
+_JNI = re.compile(r"Java_|JNI|jni\.h|registerHybrid|kJavaDescriptor")
+
+
+@dataclass
+class Gathered:
+    problems: Problems
+    contents: Contents
+    layouts: list[Layout] = field(default_factory=list)
+    written: list[Code] = field(default_factory=list)  # Java and Kotlin
+    in_application: set[Code] = field(default_factory=set)
+    modules: dict[Code, str] = field(default_factory=dict)
+    cpp: dict[Path, CppFile] = field(default_factory=dict)
+    dependencies: list[Dependency] = field(default_factory=list)
+    sources: dict[Engine, list[EngineSource]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def code(self) -> list[Code]:
+        return [*self.written, *self.contents.code]
+
+    def engine_owning(self, code: Code) -> Engine | None:
+        """An app's own file is the app's, whatever its package."""
+        return None if code in self.in_application else owner(code.package)
+
+
+def gather(paths: Sequence[Path], artifacts: Sequence[Path], sources: Sequence[Path]) -> Gathered:
+    problems = Problems()
+    found = Gathered(problems, Contents(problems))
+    for path in [*paths, *artifacts, *sources]:
+        _require(path, is_folder=path in sources)
+    names = [path.name for path in [*paths, *artifacts]]
+    labels = {p: p.name if names.count(p.name) == 1 else str(p) for p in [*paths, *artifacts]}
+    for path in paths:
+        if path.is_dir():
+            _folder(found, Layout(Tree(path, problems, str(path) if len(paths) > 1 else "")))
+        else:
+            found.contents.add(path, labels[path], is_asked_for=True)
+    for path in artifacts:
+        tree = Tree(path, problems, str(path))
+        for file in tree.files() if path.is_dir() else [path]:
+            label = tree.label(file) if path.is_dir() else labels[path]
+            found.contents.add(file, label, is_asked_for=file == path)
+            _match_artifact(found, label)
+    for each in found.dependencies:
+        if each.kind == "maven" and is_built(each) and not each.artifact:
+            _open_cached(found, each)
+    for path in sources:
+        _source(found, path)
+    return found
+
+
+def _require(path: Path, is_folder: bool) -> None:
+    if not os.path.exists(path):
+        raise InputError(f"{path}: no such file or folder")
+    if not os.path.isdir(path) and (is_folder or not os.path.isfile(path)):
+        raise InputError(f"{path}: not a folder{'' if is_folder else ' or a plain file'}")
+
+
+def _folder(found: Gathered, layout: Layout) -> None:
+    tree, contents = layout.tree, found.contents
+    found.layouts.append(layout)
+    found.dependencies += declared(layout)
+    for engine, folder in layout.engine_sources.items():
+        found.sources[engine] = [EngineSource(tree, folder)]
+    archives = [pair for module in layout.modules for pair in module.archives]
+    unused = {real(p) for _, p in archives} - {real(p) for each, p in archives if is_built(each)}
+    compiled = {path for target in layout.native.targets.values() for path in target.sources}
+    for path in layout.files:
+        module, is_foreign = layout.module_of(path), layout.is_engines_own(path)
+        if path.suffix in cpp.SUFFIXES:
+            _cpp(found, tree, path, is_foreign)
+        elif is_foreign:
+            continue
+        elif path.suffix in (".java", ".kt"):
+            for code in read_code(tree, path):
+                found.written.append(code)
+                found.modules[code] = module.name if module else ""
+                found.in_application.update([code] if module and module.is_application else [])
+        elif path not in unused:
+            contents.add(path, tree.label(path))
+    for path in sorted(compiled - {*layout.files}):
+        if tree.reach(path):
+            _cpp(found, tree, path, is_foreign=False)
+    for each, path in archives:
+        if is_built(each) and tree.reach(path) and os.path.isfile(path):
+            each.artifact = tree.label(path)
+            contents.add(path, each.artifact)
+    for path in layout.prebuilt():
+        contents.add(path, tree.label(path))
+
+
+def _cpp(found: Gathered, tree: Tree, path: Path, is_foreign: bool) -> None:
+    """Most files are neither JNI's nor an engine's, and their text tells so at once."""
+    if is_foreign and "jni" not in path.name.lower():
+        return
+    text = tree.text(path)
+    names = "\n".join(["", *set(re.findall(r"[\w/.-]+", text)), ""])
+    is_wanted = _JNI.search(text) or any(search(engine.cpp_names, names) for engine in engines())
+    if is_wanted and (read := read_cpp(tree, path)):
+        found.cpp[real(path)] = read
+
+
+def _match_artifact(found: Gathered, label: str) -> None:
+    """It stands for the dependency that it is named after, or else for its engine's."""
+    if not label.endswith((".aar", ".jar")):
+        return
+    waiting = [e for e in found.dependencies if is_built(e) and e.kind in ("maven", "file")]
+    waiting = [each for each in waiting if not each.artifact]
+    stem = re.sub(r"-\d.*", "", Path(label).stem)
+    names = [
+        re.sub(r"-\d.*", "", Path(f":{e.coordinate}".split(":")[:3][-1]).stem) for e in waiting
+    ]
+    held = {owner(name) for name in found.contents.classes[label]} - {None}
+    by_name = (each for each, name in zip(waiting, names, strict=True) if name == stem)
+    by_engine = (each for each in waiting if engine_of(each, companions=False) in held)
+    if match := next(by_name, None) or next(by_engine, None):
+        match.artifact = label
+
+
+def _open_cached(found: Gathered, dependency: Dependency) -> None:
+    with found.problems.noting(dependency.coordinate):
+        if hit := cached(dependency.coordinate):
+            path, dependency.version = hit
+            dependency.artifact = label = path.name
+            if dependency.engine or not found.contents.list_classes(path, label):
+                found.contents.add(path, label)
+
+
+def _source(found: Gathered, folder: Path) -> None:
+    tree = Tree(folder, found.problems, str(folder))
+    source = EngineSource(tree, tree.root)
+    held = dict(engine_sources(source.files))
+    for engine in engines():  # a part of it may do, as may the repository of its exporter
+        files = [file for place in engine.places for file in place.files]
+        if engine not in held and any(os.path.isfile(tree.root / file) for file in files):
+            held[engine] = tree.root
+    if not held:
+        raise InputError(f"{folder}: it holds the source of no engine that depute knows")
+    for engine, root in held.items():
+        nearer = source if root == tree.root else EngineSource(tree, root)
+        found.sources.setdefault(engine, []).insert(0, nearer)

@@ -1,0 +1,1 @@
+"""Joins what was read into the chain, one file for each link."""

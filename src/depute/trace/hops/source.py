@@ -1,0 +1,154 @@
+"""The last hops: where the engine's source has each part, by reading it or from its data file."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+from depute.trace.engines import Engine, Move, Place, search, version_key
+from depute.trace.formats.records import Elf
+from depute.trace.inputs.sources import EngineSource, read_code, read_cpp
+from depute.trace.report import EngineReport, Evidence, Hop, Mention
+
+
+class Locator:
+    def __init__(self, engine: Engine, report: EngineReport, sources: list[EngineSource]) -> None:
+        self._engine, self._report, self._sources = engine, report, sources
+        marked = (s for s in sources if any(s.candidates([marker]) for marker in engine.markers))
+        self._main = next(marked, None)
+        self._version, self._ref = self._main.version(engine) if self._main else (None, None)
+        if self._main:
+            report.source = self._main.tree.label(self._main.root)
+            report.source_version = self._version or self._ref
+
+    def hops(self, imports: list[str], libraries: list[Elf]) -> list[Hop]:
+        """`imports` are the engine's classes that the app names, if that can be told."""
+        found = []
+        for place in self._engine.places:
+            if (
+                not imports
+                or not place.only_with
+                or any(i.startswith((*place.only_with,)) for i in imports)
+            ):
+                hop = self._read(place) or self._known(place)
+                hop.compiled_in = _compiled_in(hop, libraries)
+                found.append(hop)
+        return found
+
+    def warnings(self) -> list[str]:
+        report = self._report
+        if not self._version or not report.version or not re.fullmatch(r"[\d.]+", report.version):
+            return []
+        differs = version_key(self._version) != version_key(report.version)
+        text = (
+            f"the source in {report.source} is {self._version}, but the app uses {report.version}"
+        )
+        return [f"{text}: the lines are that source's"] * differs
+
+    def _known(self, place: Place) -> Hop:
+        hop = Hop(place.role, place.title, place.symbol or None, "known", place.note, place.change)
+        if not place.file:
+            return hop
+        engine, report = self._engine, self._report
+        ref = place.ref or report.ref or engine.lines_at
+        is_former = not place.repository and report.repository == engine.former.get("repository")
+        move = None if place.repository or is_former else _move(place, engine, ref)
+        if move and not move.file:
+            return replace(hop, symbol=None, change=None, note=f"not in {ref}")
+        hop.file, hop.symbol = (move or place).file, (move and move.symbol) or hop.symbol
+        if is_former:
+            hop.file = hop.file.replace(engine.former["folder"], engine.former["was"], 1)
+        if place.ref or ref == engine.lines_at:
+            hop.line, hop.span = place.line, (place.span[0], place.span[1]) if place.span else None
+            hop.natives = [Mention(*each) for each in place.natives.items()]
+        elif place.line and not move:
+            hop.note = "; ".join(
+                filter(None, [hop.note, f"line {place.line} at {engine.lines_at}"])
+            )
+        if self._main and not place.repository:
+            hop.note = "; ".join(filter(None, [f"not found in {report.source}", hop.note]))
+        hop.url = _url(place.repository or report.repository, ref, hop.file, hop.line)
+        return hop
+
+    def _read(self, place: Place) -> Hop | None:
+        files, symbols = place.files, place.symbols
+        for source in self._sources if files else ():
+            paths = source.candidates(files)
+            for symbol in symbols:
+                for path in paths:
+                    if hop := self._read_at(place, source, path, symbol):
+                        return hop
+            if not symbols and (source.root / place.file) in paths:
+                return self._seen(place, source, source.root / place.file, None, None)
+        return None
+
+    def _read_at(self, place: Place, source: EngineSource, path: Path, symbol: str) -> Hop | None:
+        text = source.tree.text(path)
+        if symbol.rpartition("::")[2] not in text:
+            return None
+        # A copy may give C's names a prefix, as in lm_ggml_.
+        pattern = re.compile(rf"(.*::)?{'([a-z]+_)?' * symbol.startswith('ggml_')}{symbol}")
+        body = next((d for d in source.definitions(path) if pattern.fullmatch(d.name)), None)
+        if not body:
+            return None
+        line, span = body.line, (body.line, body.last_line)
+        if place.inside:
+            lines = enumerate(text.split("\n")[body.line - 1 : body.last_line], body.line)
+            code = ((n, t) for n, t in lines if not t.lstrip().startswith(("//", "/*", "*", "#")))
+            line = next((number for number, each in code if re.search(place.inside, each)), line)
+        hop = self._seen(place, source, path, symbol, line)
+        if place.role == "api":
+            natives = (native for each in read_code(source.tree, path) for native in each.natives)
+            hop.natives = [Mention(each.name, each.line) for each in natives]
+        elif place.role == "jni" and (read := read_cpp(source.tree, path)):
+            rows = (row for row in read.registered if span[0] <= row.line <= span[1])
+            hop.natives = [Mention(row.name, row.line) for row in rows]
+        has_natives = place.role == "api" and hop.natives
+        hop.span = (hop.natives[0].line or 0, hop.natives[-1].line or 0) if has_natives else span
+        return hop
+
+    def _seen(
+        self, place: Place, source: EngineSource, path: Path, symbol: str | None, line: int | None
+    ) -> Hop:
+        hop = Hop(place.role, place.title, symbol, "seen", place.note, place.change, line=line)
+        hop.file, repository = source.tree.label(path), place.repository or self._report.repository
+        inner = path.relative_to(source.root).as_posix()
+        ref = source.commit if place.repository else self._ref
+        if not ref and self._version and not place.repository:  # a copy without git's files
+            ref = self._engine.tag.format(self._version)
+        if ref:
+            hop.url = _url(repository, ref, inner, line)
+        else:
+            hop.url = _url(
+                repository, place.ref or self._report.ref or self._engine.lines_at, place.file
+            )
+        return hop
+
+
+def _move(place: Place, engine: Engine, ref: str) -> Move | None:
+    version = re.fullmatch(rf"{engine.tag.format('')}(\d[\d.]*)(-.*)?", ref)
+    return next((each for each in place.moves if version and each.applies_to(version[1])), None)
+
+
+def _url(repository: str, ref: str, file: str, line: int | None = None) -> str:
+    anchor = f"#L{line}" if line else ""
+    return (
+        f"https://github.com/{quote(f'{repository}/blob/{ref}/{file}', errors='replace')}{anchor}"
+    )
+
+
+def _compiled_in(hop: Hop, libraries: list[Elf]) -> Evidence | None:
+    """The function's mangled name, or at least its class's, in a library of the app."""
+    if not hop.symbol or hop.change != "rebuild":
+        return None
+    *scopes, name = [f"{len(part)}{part}" for part in hop.symbol.split("::")]
+    function = [f"{''.join(scopes)}{name}[EI]"] + [f"{hop.symbol}$"] * (not scopes)
+    for elf in libraries:
+        entry = search([rf"^_ZNK?(\d+[a-z]\w*)?{function[0]}", *function[1:]], elf.symbols)
+        if (
+            sign := entry
+            or search(function, elf.symbols)
+            or search([f"{s}[EI]" for s in scopes], elf.strings)
+        ):
+            return Evidence(sign, elf.file)
+    return None

@@ -1,0 +1,1 @@
+"""Finds what there is to read, in folders, archives and caches, within the limits."""

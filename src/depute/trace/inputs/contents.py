@@ -1,0 +1,207 @@
+"""Classes, libraries and models, from files and from the archives that hold them.
+
+A file is told by its first bytes. Nothing is ever written under a name from an archive.
+"""
+
+import gzip
+import lzma
+import os
+import struct
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from depute.trace import limits
+from depute.trace.formats.records import Code, Elf, dotted
+from depute.trace.formats.sandbox import Damaged, sandbox
+from depute.trace.inputs import models
+from depute.trace.inputs.folders import Problems
+from depute.trace.report import BundledModel
+
+_MAGIC = {b"\x7fELF": "elf", b"dex\n": "dex", b"\xca\xfe\xba\xbe": "classfile", b"PK": "zip"}
+_ARCHIVES = ".apk .apks .apkm .xapk .aab .aar .jar".split()
+_PROMISED = {
+    **dict.fromkeys(_ARCHIVES, "a zip archive"),
+    ".so": "an ELF library",
+    ".dex": "a DEX file",
+    ".class": "a class file",
+}
+# Not worth opening.
+_PLAIN = tuple(
+    ".png .jpg .jpeg .webp .gif .svg .xml .json .txt .md .html .js .ts .map .h .hpp .c .cc .cpp "
+    ".java .kt .py .properties .ttf .otf .ogg .mp3 .mp4 .wav .a .o .meta .cs .swift".split()
+)
+_BROKEN = (
+    *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
+    *(EOFError, struct.error, NotImplementedError, ValueError, OverflowError),
+)
+_PAGE = 16_384
+
+
+@dataclass
+class _Member:
+    file: str
+    size: int
+    stream: IO[bytes]
+    depth: int = 0
+    path: Path | None = None  # if it is a file of its own
+    aligned_in_apk: bool | None = None
+
+
+class Contents:
+    def __init__(self, problems: Problems) -> None:
+        self.code: list[Code] = []
+        self.libraries: list[Elf] = []
+        self.models: list[BundledModel] = []
+        self.classes: dict[str, set[str]] = {}  # of each file that was added
+        self._problems, self._unpacked, self._members = problems, 0, 0
+
+    def add(self, path: Path, file: str, is_asked_for: bool = False) -> None:
+        """Only a file that was asked for is opened whatever its name."""
+        if file in self.classes or (not is_asked_for and file.lower().endswith(_PLAIN)):
+            return
+        before = len(self.code)
+        with self._reading(file), path.open("rb") as stream:
+            self._read(_Member(file, path.stat().st_size, stream, path=path), is_asked_for)
+        self.classes[file] = {name for code in self.code[before:] for name in code.defines}
+
+    def list_classes(self, path: Path, file: str) -> bool:
+        """Takes only the names from an AAR or a JAR. False if it has native code as well."""
+        with self._reading(file), zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+            if any(name.endswith(".so") for name in names):
+                return False
+            if "classes.jar" in names:
+                with self._entry(archive, archive.getinfo("classes.jar"), file, 1) as member:
+                    with self._on_disk(member, b"") as copy, zipfile.ZipFile(copy) as inner:
+                        names = inner.namelist()
+            self.classes[file] = {dotted(n[:-6]) for n in names if n.endswith(".class")}
+        return True
+
+    @contextmanager
+    def _reading(self, file: str) -> Iterator[None]:
+        with self._problems.noting(file):
+            try:
+                yield
+            except _BROKEN as error:
+                raise Damaged(f"damaged archive: {str(error)[:200] or 'it is cut short'}") from None
+
+    def _read(self, member: _Member, is_asked_for: bool = False) -> None:
+        head, file = member.stream.read(models.HEAD_BYTES), member.file
+        kind = next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
+        suffix = os.path.splitext(file)[1].lower()
+        on_disk = _as_typed(member.path) if member.path else None
+        if model := models.identify(file, head, member.size, on_disk):
+            self.models.append(model)
+        elif kind == "elf":
+            with self._on_disk(member, head) as path:
+                library: Elf = sandbox.read("elf", member.size, path)
+            library.file, library.aligned_in_apk = file, member.aligned_in_apk
+            self.libraries.append(library)
+        elif kind == "dex" or (kind == "classfile" and (suffix == ".class" or is_asked_for)):
+            self._spend(member, limits.BYTECODE_BYTES)
+            for code in sandbox.read(kind, member.size, head + member.stream.read(member.size)):
+                code.file = f"{file}!/{code.defines[0]}" if kind == "dex" else file
+                self.code.append(code)
+        elif kind == "zip" and (suffix in _ARCHIVES or is_asked_for):
+            if member.depth >= limits.ARCHIVE_DEPTH:
+                raise Damaged(f"archives nest over {limits.ARCHIVE_DEPTH} deep")
+            with self._on_disk(member, head) as path:
+                self._zip(path, member)
+        elif is_asked_for and head.startswith(b"\x1f\x8b"):
+            self._tar(member)
+        elif head.startswith(b"version https://git-lfs") and suffix in _PROMISED:
+            raise Damaged("only a Git LFS pointer is here: git lfs pull")
+        elif suffix in _PROMISED:
+            raise Damaged(f"damaged: it is {f'not {_PROMISED[suffix]}' if head else 'empty'}")
+        elif is_asked_for:
+            raise Damaged("not a folder, an APK, AAB, AAR or JAR, a DEX file or a library")
+
+    def _zip(self, path: Path, outer: _Member) -> None:
+        with zipfile.ZipFile(path) as archive, path.open("rb") as raw:
+            self._count(len(archive.infolist()))
+            is_apk = outer.file.lower().endswith(".apk")
+            for info in archive.infolist():
+                file = f"{outer.file}!/{info.filename}"
+                if file.lower().endswith(("/", *_PLAIN)) or _is_clutter(info.filename):
+                    continue
+                with (
+                    self._reading(file),
+                    self._entry(archive, info, file, outer.depth + 1) as member,
+                ):
+                    if is_apk and info.compress_type == zipfile.ZIP_STORED and file.endswith(".so"):
+                        raw.seek(info.header_offset + 26)
+                        start = info.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
+                        member.aligned_in_apk = start % _PAGE == 0
+                    self._read(member)
+
+    @contextmanager
+    def _entry(
+        self, archive: zipfile.ZipFile, info: zipfile.ZipInfo, file: str, depth: int
+    ) -> Iterator[_Member]:
+        if info.flag_bits & 1:
+            raise Damaged("it is encrypted")
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise Damaged("it is packed by a method that Android does not read")
+        _check_ratio(info.file_size, info.compress_size)
+        with archive.open(info) as stream:
+            yield _Member(file, info.file_size, stream, depth)
+
+    def _tar(self, outer: _Member) -> None:
+        outer.stream.seek(0)
+        with tarfile.open(fileobj=outer.stream, mode="r:gz") as archive:
+            for info in archive:
+                self._count(1)
+                _check_ratio(info.offset_data + info.size, outer.size)  # to skip is to unpack
+                file = f"{outer.file}!/{info.name}"
+                if not info.isfile() or file.lower().endswith(_PLAIN) or _is_clutter(info.name):
+                    continue
+                if stream := archive.extractfile(info):
+                    with self._reading(file):
+                        self._read(_Member(file, info.size, stream, 1))
+
+    @contextmanager
+    def _on_disk(self, member: _Member, head: bytes) -> Iterator[Path]:
+        if member.path:
+            yield member.path
+            return
+        self._spend(member, limits.MEMBER_BYTES)
+        with tempfile.TemporaryDirectory(prefix="depute-") as folder:
+            with Path(folder, "member").open("wb") as copy:
+                copy.write(head)
+                while chunk := member.stream.read(limits.MIB):
+                    copy.write(chunk)
+            yield Path(folder, "member")
+
+    def _spend(self, member: _Member, most: int) -> None:
+        if member.size > most:
+            raise Damaged(f"over the limit of {most // limits.MIB:,} MiB for its kind")
+        if self._unpacked + member.size > limits.UNPACKED_BYTES:
+            raise Damaged(f"over the limit of {limits.UNPACKED_BYTES // limits.GIB} GiB unpacked")
+        self._unpacked += member.size
+
+    def _count(self, members: int) -> None:
+        if self._members + members > limits.FILES:
+            raise Damaged(f"over the limit of {limits.FILES:,} files in archives")
+        self._members += members
+
+
+def _check_ratio(size: int, packed: int) -> None:
+    if size > max(limits.ANY_RATIO_BELOW, packed * limits.PACKING_RATIO):
+        raise Damaged(f"it unpacks to over {limits.PACKING_RATIO} times its size")
+
+
+def _is_clutter(name: str) -> bool:
+    """What macOS leaves beside each file, and the Gradle wrapper."""
+    return name.rpartition("/")[2].startswith(("._", "gradle-wrapper"))
+
+
+def _as_typed(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)

@@ -1,0 +1,116 @@
+"""The files of a folder. Neither a link nor a path in a build script leads out of its tree."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from depute.trace import limits
+from depute.trace.formats.sandbox import Damaged
+from depute.trace.report import Problem
+
+BUILD_SCRIPTS = "build.gradle.kts", "build.gradle"
+SETTINGS = "settings.gradle.kts", "settings.gradle"
+
+_NEVER_SHIPPED = {"node_modules", "__pycache__", "Pods"}
+
+
+class Problems(list[Problem]):
+    def add(self, file: str, cause: str) -> None:
+        if Problem(file, cause) not in self[-100:]:
+            self.append(Problem(file, cause))
+
+    @contextmanager
+    def noting(self, file: str) -> Iterator[None]:
+        """A file that cannot be read is reported, and the trace goes on."""
+        try:
+            yield
+        except Damaged as error:
+            self.add(file, str(error))
+        except OSError as error:
+            self.add(file, error.strerror or str(error))
+        except RecursionError:
+            self.add(file, "its expressions nest too deeply")
+
+
+class Tree:
+    """A folder, with the repository or the project around it, which its build may refer to."""
+
+    def __init__(self, root: Path, problems: Problems, prefix: str = "") -> None:
+        self.root, self.problems, self._prefix = real(root), problems, prefix
+        self.boundary = _boundary(self.root)
+
+    def label(self, path: Path) -> str:
+        return Path(self._prefix, os.path.relpath(path, self.root)).as_posix()
+
+    def reach(self, path: Path) -> Path | None:
+        """Where it really is, if that is in the tree."""
+        target = real(path)
+        return target if target.is_relative_to(self.boundary) else None
+
+    def first(self, folder: Path, names: tuple[str, ...]) -> Path | None:
+        return next((folder / name for name in names if os.path.isfile(folder / name)), None)
+
+    def text(self, path: Path) -> str:
+        """Empty if it is missing or cannot be read."""
+        with self.problems.noting(self.label(path)):
+            if not os.path.isfile(path):
+                return ""
+            if not self.reach(path):
+                raise Damaged("it lies outside the tree, and was not read")
+            if path.stat().st_size > limits.TEXT_BYTES:
+                raise Damaged(f"over the limit of {limits.TEXT_BYTES // limits.MIB} MiB for text")
+            data = path.read_bytes()
+            encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            return data.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+        return ""
+
+    def files(self, *folders: Path) -> list[Path]:
+        found: list[Path] = []
+        waiting, seen = list(folders or [self.root])[::-1], set[Path]()
+        while waiting and len(found) + len(seen) < limits.FILES:
+            if (folder := waiting.pop()) not in seen:
+                seen.add(folder)
+                with self.problems.noting(self.label(folder)):
+                    self._list(folder, found, waiting)
+        if waiting:
+            self.problems.add(self.label(waiting[-1]), f"over the limit of {limits.FILES:,} files")
+        return sorted(found)
+
+    def _list(self, folder: Path, files: list[Path], folders: list[Path]) -> None:
+        with os.scandir(folder) as listing:
+            entries = {entry.name: entry for entry in listing}
+        outputs = {"build"} if entries.keys() & {*BUILD_SCRIPTS, *SETTINGS} else set()
+        for name in sorted(entries.keys() - _NEVER_SHIPPED - outputs):
+            path = target = folder / name
+            if name.startswith("."):
+                continue
+            if entries[name].is_symlink():
+                target = real(path)
+                if not self.reach(target):
+                    self.problems.add(self.label(path), "a link out of the tree, not followed")
+                    continue
+            if os.path.isfile(target):
+                files.append(path)
+            elif os.path.isdir(target) and not folder.is_relative_to(target):
+                folders.append(target)
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(str(path).replace("\0", "")))
+
+
+def _boundary(root: Path) -> Path:
+    for folder in (root, *root.parents):
+        if os.path.exists(folder / ".git") or os.path.isfile(folder / ".gitmodules"):
+            return folder
+    if any(os.path.isfile(root / name) for name in BUILD_SCRIPTS):
+        # A module of a larger project, or the Android half of a React Native or Flutter one.
+        if os.path.isfile(root.parent / "package.json") or os.path.isfile(
+            root.parent / "pubspec.yaml"
+        ):
+            return root.parent
+        for folder in (root, *root.parents[:3]):
+            if any(os.path.isfile(folder / name) for name in SETTINGS):
+                return folder
+    return root

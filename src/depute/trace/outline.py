@@ -1,0 +1,277 @@
+"""A trace as a tree of lines, for both the terminal and the page."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from depute.trace.report import (
+    AppFile,
+    Basis,
+    Dependency,
+    EngineReport,
+    Evidence,
+    Hop,
+    Library,
+    Load,
+    Native,
+    Trace,
+)
+
+T = TypeVar("T")
+
+LEGEND = "[inferred] is concluded, and [known] is from depute's data. The rest was seen."
+
+_MANY = 30
+_CHANGES = {
+    "rebuild": "to change it, rebuild the C++",
+    "export": "to change it, export the model again",
+    "compile": "to change it, compile the model again, and rebuild the library",
+}
+_BINDINGS = {"export": "Java_ export", "table": "RegisterNatives", "fbjni": "fbjni"}
+_JNI_ROLES = "api", "load", "jni"
+
+
+@dataclass
+class Node:
+    text: str
+    where: str | None = None
+    basis: Basis | None = None
+    children: list["Node"] = field(default_factory=list)
+    url: str | None = None
+    is_folded: bool = False  # its children are detail
+    is_amiss: bool = False
+
+
+def title(trace: Trace) -> str:
+    return f"{', '.join(trace.paths)} ({trace.kind})"
+
+
+def verdict(trace: Trace) -> str:
+    if used := ", ".join(_named(each) for each in trace.engines if each.in_use):
+        return f"It runs {used}."
+    if trace.engines:
+        return "No inference engine is in use."
+    others = ", but it has other native code" * bool(trace.natives or trace.libraries)
+    return f"No inference engine that depute knows was found{others}."
+
+
+def outline(trace: Trace) -> list[Node]:
+    roots = [_engine(trace, each) for each in trace.engines]
+    if others := list(_sections(trace, None)):
+        roots.append(Node("Other code", children=others))
+    models = [
+        Node(
+            f"{m.format}, {m.bytes / 1e6:,.1f} MB, for {m.engine}",
+            m.file,
+            children=_notes(m.advice),
+        )
+        for m in trace.models
+    ]
+    return [*roots, Node("Models" if models else "Models: none is bundled", children=models)]
+
+
+def _named(engine: EngineReport) -> str:
+    version = engine.version or ""
+    return f"{engine.name} {version if '.' in version else version[:10]}".strip()  # a commit
+
+
+def _at(file: str | None, line: int | None = None) -> str | None:
+    return f"{file}:{line}" if line else file
+
+
+def _line(line: int | None) -> str | None:
+    return f"line {line}" if line else None
+
+
+def _evidence(each: Evidence, prefix: str = "") -> Node:
+    return Node(prefix + each.what, _at(each.file, each.line), each.basis)
+
+
+def _notes(*texts: str | None) -> list[Node]:
+    return [Node(text) for text in texts if text]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+    groups: dict[object, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def _engine(trace: Trace, engine: EngineReport) -> Node:
+    children = list(_sections(trace, engine))
+    if not engine.in_use:
+        children.insert(0, _evidence(engine.reason, "no code reaches it, though this "))
+    elif not any(file.engine == engine.name for file in trace.app_code):
+        children.insert(0, _evidence(engine.reason))
+    if hops := [_hop(each) for each in engine.hops if each.role not in _JNI_ROLES]:
+        at = f"at {engine.ref}" if engine.ref else "at a version that nothing here tells"
+        read = f", read in {engine.source} ({engine.source_version or 'a copy'})" * bool(
+            engine.source
+        )
+        version = (
+            [_evidence(engine.version_from, "the version is from ")] if engine.version_from else []
+        )
+        doubts = _notes(engine.unverified and f"not verified: {engine.unverified}")
+        children.append(
+            Node(f"5. Source: {engine.repository} {at}{read}", children=version + hops + doubts)
+        )
+    state = "in use" if engine.in_use else "present, but not in use"
+    return Node(f"{_named(engine)}: {state}", children=children)
+
+
+def _sections(trace: Trace, engine: EngineReport | None) -> Iterator[Node]:
+    name = engine.name if engine else None
+    natives = [each for each in trace.natives if each.engine == name]
+    hops = [_hop(each) for each in engine.hops if each.role in _JNI_ROLES] if engine else []
+    libraries = list(_libraries(trace, name))
+    bound = f": {sum(each.bound for each in natives)} of {_count(len(natives), 'native')} bound"
+    backends = ""
+    if engine and engine.backends:
+        backends = f": {', '.join(engine.backends)} compiled in"
+    elif engine and engine.in_use and engine.backends is None:
+        libraries.append(Node("the engine's library is not here, so its back ends are not known"))
+    sections = {
+        "1. App code": list(_app_code([each for each in trace.app_code if each.engine == name])),
+        "2. Dependency": list(_dependencies(trace, name)),
+        "3. JNI" + bound * bool(natives): [*_natives(natives), *hops],
+        f"4. Native libraries{backends}": libraries,
+    }
+    yield from (Node(text, children=nodes) for text, nodes in sections.items() if nodes)
+
+
+def _app_code(files: list[AppFile]) -> Iterator[Node]:
+    is_direct = [bool(f.evidence or f.callbacks or ".class" in (f.through or "")) for f in files]
+    direct = [file for file, holds in zip(files, is_direct, strict=True) if holds]
+    for file in direct:
+        lines = [Node(e.what, _line(e.line), e.basis) for e in file.evidence]
+        lines += _notes(file.through and f"uses {file.through}")
+        lines += [Node(f"implements {c.name}", _line(c.line)) for c in file.callbacks]
+        for call in (each for each in file.calls if each.natives):
+            ends = f"calls {call.name}, which ends in the native {', '.join(call.natives)}"
+            lines.append(Node(ends, _line(call.line), call.basis))
+        plain = ", ".join(call.name for call in file.calls if not call.natives)
+        lines += _notes(plain and f"calls {plain}")
+        yield Node(file.file, children=lines, is_folded=len(direct) > _MANY // 3)
+    if rest := [Node(f"{f.file} uses {f.through}") for f in files if f not in direct]:
+        yield Node(
+            f"{_count(len(rest), 'more file')}, by way of others", children=rest, is_folded=True
+        )
+
+
+def _dependencies(trace: Trace, name: str | None) -> Iterator[Node]:
+    own = [each for each in trace.dependencies if each.engine == name]
+    if name:
+        yield from map(_dependency, own)
+        return
+    for state, holds in (("used", True), ("declared, and not seen in use", False)):
+        if nodes := [_dependency(each) for each in own if each.in_use == holds]:
+            has_engine = any(each.in_use for each in trace.engines)
+            yield Node(f"{len(nodes)} {state}", children=nodes, is_folded=has_engine or not holds)
+    unplaced = _grouped(
+        (each for each in trace.imports if not each.dependency), lambda each: each.name
+    )
+    if nodes := [Node(each.name, _at(each.file, each.line)) for each, *_ in unplaced]:
+        text = f"{_count(len(nodes), 'import')} that no file defines and no dependency is known for"
+        yield Node(text, children=nodes, is_folded=True)
+
+
+def _dependency(each: Dependency) -> Node:
+    kind = "" if each.kind in ("maven", "unresolved") else f" ({each.kind})"
+    state = "used" if each.in_use else "declared only"
+    lines = [
+        Node(each.reason, basis=each.basis),
+        *_notes(each.condition and f"if {each.condition}"),
+    ]
+    if each.defined_at:
+        lines.append(_evidence(each.defined_at, "as "))
+    if each.kind == "file" or (each.kind == "maven" and each.engine and each.active is not False):
+        closed = "not opened" + (
+            ": it is in no cache; give it with --artifact" * (each.kind == "maven")
+        )
+        lines += _notes(f"opened {each.artifact}" if each.artifact else closed)
+    return Node(f"{each.coordinate}{kind}: {state}", _at(each.file, each.line), children=lines)
+
+
+def _natives(natives: list[Native]) -> Iterator[Node]:
+    for group in _grouped(
+        natives, lambda n: (n.class_name, n.library, n.binding, n.basis, n.bound or n.note)
+    ):
+        first, methods = group[0], [_native(each) for each in group]
+        count = f"{first.class_name}: {_count(len(group), 'native')}"
+        if first.binding:
+            text = f"{count} by {_BINDINGS[first.binding]}" + f", in {first.library}" * bool(
+                first.library
+            )
+            yield Node(text, first.file, first.basis, methods, is_folded=len(natives) > _MANY)
+        else:
+            text = f"{count} unbound: {first.note}"
+            yield Node(text, first.file, None, methods, is_folded=len(group) > _MANY, is_amiss=True)
+
+
+def _native(each: Native) -> Node:
+    text = f"{each.name}({', '.join(each.parameters)})" + f", line {each.line}" * bool(each.line)
+    return Node(
+        text + f" -> {each.function}" * bool(each.function),
+        _at(each.function_file, each.function_line),
+    )
+
+
+def _libraries(trace: Trace, name: str | None) -> Iterator[Node]:
+    loads = _grouped(
+        (each for each in trace.loads if each.engine == name), lambda each: each.library
+    )
+    yield from (_load(first) for first, *_ in loads)
+    own = [each for each in trace.libraries if each.part_of == name]
+    for group in _grouped(own, lambda each: (each.name, each.for_android)):
+        yield Node(
+            group[0].name,
+            children=[_library(each) for each in group],
+            is_folded=not name and len(own) > _MANY,
+        )
+
+
+def _load(each: Load) -> Node:
+    state = "" if each.found or each.built_by else ", which is not here"
+    built = [_evidence(each.built_by, "built by ")] if each.built_by else []
+    return Node(f"loads {each.library}{state}", _at(each.file, each.line), children=built)
+
+
+def _library(each: Library) -> Node:
+    facts = [
+        each.abi + " (not Android's)" * (not each.for_android),
+        f"{each.alignment / 1024:g} KB pages",
+        "stripped" * each.stripped,
+        _count(each.jni_exports, "Java_ export") * bool(each.jni_exports),
+        "JNI_OnLoad" * each.jni_onload,
+    ]
+    lines = [Node(f"holds {trait.name}", trait.evidence) for trait in each.engines]
+    lines += [Node(f"calls into {trait.name}", trait.evidence) for trait in each.calls_into]
+    lines += [Node(f"back end {trait.name}", trait.evidence) for trait in each.backends]
+    lines += _notes(", ".join(each.needs) and f"needs {', '.join(each.needs)}")
+    is_first = each.part_of and each.abi == "arm64-v8a"
+    return Node(", ".join(filter(None, facts)), each.file, children=lines, is_folded=not is_first)
+
+
+def _hop(each: Hop) -> Node:
+    text = each.title + f": {each.symbol}" * bool(each.symbol)
+    lines = _notes("; ".join(filter(None, [each.note, _CHANGES.get(each.change or "")])))
+    span = f"lines {each.span[0]}-{each.span[1]}" if each.span else ""
+    if each.natives:
+        names = ", ".join(Counter(native.name for native in each.natives))
+        lines.append(
+            Node(
+                f"{_count(len(each.natives), 'native')}: {names}",
+                span if each.role == "api" else None,
+            )
+        )
+    elif each.span and each.span[0] != each.line:
+        lines.append(Node("its definition", span))
+    if each.compiled_in:
+        lines.append(Node(f"compiled into {each.compiled_in.file}", each.compiled_in.what[:100]))
+    return Node(text, _at(each.file, each.line), each.basis, lines, each.url)

@@ -1,0 +1,1 @@
+"""What a build would do, from its scripts. None of them is run."""

@@ -1,0 +1,255 @@
+"""The libraries that a CMakeLists.txt or an Android.mk builds, and what it brings in for them."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from depute.trace import limits
+from depute.trace.formats.sandbox import Damaged
+from depute.trace.inputs.folders import Tree, real
+from depute.trace.report import Evidence
+
+_TOKEN = re.compile(
+    r'#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*|"(?:\\.|[^"\\])*"?|[()\n]|[^\s()"#]+', re.DOTALL
+)
+_OFF = ("", "0", "OFF", "NO", "FALSE", "N")
+_OPENERS = ("if", "foreach", "while", "function", "macro")
+
+
+class Command(NamedTuple):
+    name: str
+    arguments: list[str]
+    file: Path
+    line: int
+
+
+@dataclass(eq=False)
+class Target:
+    name: str
+    declared: Evidence
+    is_shared: bool = True
+    sources: set[Path] = field(default_factory=set)
+    links: list[str] = field(default_factory=list)
+
+
+class Outside(NamedTuple):
+    """Code that the build takes from elsewhere."""
+
+    name: str
+    where: str  # a folder, a file or an address, which may hold a version
+    declared: Evidence
+    version: str | None = None
+
+
+class NativeBuild:
+    def __init__(self, tree: Tree, files: list[Path], foreign: list[Path]) -> None:
+        """Scripts in the `foreign` folders are an engine's or a submodule's, and are not read."""
+        self.targets: dict[str, Target] = {}
+        self.outside: list[Outside] = []
+        self._tree, self._files, self._foreign = tree, files, foreign
+        self._functions: dict[str, tuple[list[str], list[Command]]] = {}
+        self._steps = 0
+
+    def read(self, script: Path, variables: dict[str, str]) -> None:
+        with self._tree.problems.noting(self._tree.label(script)):
+            if script.suffix == ".mk":
+                self._makefile(script)
+            else:
+                self._folder(script, variables | {"CMAKE_SOURCE_DIR": str(script.parent)})
+
+    def _makefile(self, script: Path) -> None:
+        values: dict[str, list[str]] = {}
+        text = re.sub("#.*", "", self._tree.text(script))
+        for match in re.finditer(r"(?m)^[ \t]*(?:(\w+) *([:+]?)=|include )((?:\\\n|.)*)", text):
+            words = re.sub(r"\$\(LOCAL_PATH\)/|\\\n", " ", match[3]).split()
+            if match[1]:
+                values[match[1]] = values.get(match[1], []) * (match[2] == "+") + words
+            elif "_LIBRARY" in match[3] and (name := "".join(values.get("LOCAL_MODULE", []))):
+                line = text.count("\n", 0, match.start()) + 1
+                declared = Evidence(match[3].strip(), self._tree.label(script), line)
+                sources = [real(script.parent / each) for each in values.get("LOCAL_SRC_FILES", [])]
+                if "PREBUILT" in match[3]:
+                    self.outside.append(Outside(name, " ".join(map(str, sources)), declared))
+                else:
+                    links = [w for key in values if key.endswith("_LIBRARIES") for w in values[key]]
+                    self.targets[name] = Target(
+                        name, declared, "SHARED" in match[3], {*sources}, links
+                    )
+                values = {}
+
+    def _folder(self, script: Path, inherited: dict[str, str]) -> None:
+        here = dict.fromkeys(
+            ("CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"), str(script.parent)
+        )
+        self._run(self._commands(script), inherited | here)
+
+    def _commands(self, script: Path) -> list[Command]:
+        commands: list[Command] = []
+        line, depth, name = 1, 0, ""
+        for match in _TOKEN.finditer(self._tree.text(script)):
+            text = match[0]
+            self._step()
+            if text == "(" and not depth:
+                commands.append(Command(name.lower(), [], script, line))
+            depth = max(0, depth + (text == "(") - (text == ")"))
+            if text[0] not in "()#\n":
+                name = text
+                if depth:
+                    commands[-1].arguments.append(text.strip('"'))
+            line += text.count("\n")
+        return commands
+
+    def _step(self) -> None:
+        self._steps += 1
+        if self._steps > limits.SCRIPT_STEPS:
+            raise Damaged(f"over the limit of {limits.SCRIPT_STEPS:,} steps for a build script")
+
+    def _run(self, commands: list[Command], variables: dict[str, str]) -> None:
+        for command, parts in _blocks(commands):
+            self._step()
+            words = _expand(command.arguments, variables)
+            if command.name == "if":
+                for head, body in parts:  # a branch that cannot be ruled out is taken
+                    holds = _holds(_expand(head.arguments, variables), variables)
+                    if holds is not False:
+                        self._run(body, variables)
+                    if holds:
+                        break
+            elif command.name in ("function", "macro") and words:
+                self._functions[words[0].lower()] = words[1:], parts[0][1]
+            elif command.name == "foreach" and words:
+                lists = [f"${{{name}}}" for name in words[3:]] if "LISTS" in words else words[1:]
+                for item in _expand([w for w in lists if w not in ("IN", "ITEMS")], variables):
+                    self._step()
+                    variables[words[0]] = item
+                    self._run(parts[0][1], variables)
+            elif command.name in self._functions:
+                names, body = self._functions[command.name]
+                variables |= dict(
+                    zip(names, words, strict=False), ARGN=";".join(words[len(names) :])
+                )
+                self._run(body, variables)
+            elif words:
+                self._do(command, words[0], words[1:], variables)
+
+    def _do(self, command: Command, first: str, rest: list[str], variables: dict[str, str]) -> None:
+        name, folder = command.name, Path(variables["CMAKE_CURRENT_SOURCE_DIR"])
+        declared = Evidence(f"{name}({first})", self._tree.label(command.file), command.line)
+        after = dict(pairwise(rest))  # the value that follows each keyword
+        if name == "project":
+            variables |= {"PROJECT_NAME": first, "PROJECT_SOURCE_DIR": str(folder)}
+            variables.setdefault("CMAKE_PROJECT_NAME", first)
+        elif name == "set" and "CACHE" in rest:
+            variables.setdefault(first, ";".join(rest[: rest.index("CACHE")]))
+        elif name == "set":
+            variables[first] = ";".join(word for word in rest if word != "PARENT_SCOPE")
+        elif name == "option":
+            variables.setdefault(first, rest[-1] if len(rest) > 1 else "OFF")
+        elif name == "list" and first == "APPEND" and rest:
+            variables[rest[0]] = ";".join([variables.get(rest[0], ""), *rest[1:]])[
+                : limits.VALUE_LENGTH
+            ]
+        elif name == "get_filename_component" and rest:
+            variables[first] = str(real(folder / rest[0] / (".." if "DIRECTORY" in rest else "")))
+        elif name == "file" and first.startswith("GLOB") and rest:
+            variables[rest[0]] = self._glob(folder, rest[1:], first == "GLOB_RECURSE")
+        elif name == "aux_source_directory" and rest:
+            variables[rest[0]] = self._glob(folder, [f"{first}/*.c*"], is_deep=False)
+        elif name == "include" and first.endswith(".cmake"):
+            self._run(self._commands(folder / first), variables)
+        elif name == "add_subdirectory":
+            self._subdirectory(real(folder / first), declared, variables)
+        elif name == "find_package":
+            self.outside.append(Outside(first, variables.get(f"{first}_DIR", ""), declared))
+        elif name in ("fetchcontent_declare", "externalproject_add"):
+            where = after.get("GIT_REPOSITORY") or after.get("URL", "")
+            self.outside.append(Outside(first, where, declared, after.get("GIT_TAG")))
+        elif name.startswith("set_") and "IMPORTED_LOCATION" in after:
+            imported = rest[0] if first == "TARGET" else first
+            self.outside.append(Outside(imported, after["IMPORTED_LOCATION"], declared))
+        elif name == "add_library" and not {"IMPORTED", "ALIAS"} & {*rest}:
+            self.targets[first] = Target(first, declared, bool({"SHARED", "MODULE"} & {*rest}))
+        if target := self.targets.get(first):
+            if name in ("add_library", "target_sources"):
+                target.sources.update(real(folder / word) for word in rest if "." in word)
+            elif name == "target_link_libraries":
+                target.links += rest
+            elif name == "set_target_properties":
+                target.name = after.get("OUTPUT_NAME", target.name)
+
+    def _subdirectory(self, folder: Path, declared: Evidence, variables: dict[str, str]) -> None:
+        script = folder / "CMakeLists.txt"
+        if folder in self._foreign or not self._tree.reach(script) or not os.path.isfile(script):
+            self.outside.append(Outside(folder.name, str(folder), declared))
+        else:
+            self._folder(script, variables)
+
+    def _glob(self, folder: Path, patterns: list[str], is_deep: bool) -> str:
+        found = []
+        for pattern in (real(folder / each) for each in patterns if "." in each):
+            self._steps += len(self._files) // 1000
+            start = f"{pattern.parent}{os.sep}"
+            inside = (path for path in self._files if str(path).startswith(start))
+            for path in inside:
+                if fnmatchcase(path.name, pattern.name) and (
+                    is_deep or path.parent == pattern.parent
+                ):
+                    found.append(str(path))
+        return ";".join(found)
+
+
+def _blocks(
+    commands: list[Command],
+) -> Iterator[tuple[Command, list[tuple[Command, list[Command]]]]]:
+    """Each command, with its bodies if it opens a block: one for each branch."""
+    parts: list[tuple[Command, list[Command]]] = []
+    depth = 0
+    for command in commands:
+        depth -= (
+            bool(depth)
+            and command.name.removeprefix("end") in _OPENERS
+            and command.name[:3] == "end"
+        )
+        if not depth and parts:
+            yield parts[0][0], parts
+            parts = []
+        elif (not depth and command.name in _OPENERS) or (
+            depth == 1 and command.name[:4] == "else"
+        ):
+            parts.append((command, []))
+        elif depth:
+            parts[-1][1].append(command)
+        else:
+            yield command, []
+        depth += command.name in _OPENERS
+
+
+def _expand(arguments: list[str], variables: dict[str, str]) -> list[str]:
+    """A variable that is not known stays as it is written."""
+    text = ";".join(arguments)
+    for _ in range(2):
+        parts, size = re.split(r"\$\{([\w.-]+)\}", text), 0
+        for at in range(1, len(parts), 2):
+            parts[at] = variables.get(parts[at], f"${{{parts[at]}}}")
+            size += len(parts[at])
+            if size > 10 * limits.VALUE_LENGTH:
+                raise Damaged("a variable grows beyond any use")
+        text = "".join(parts)
+    return [word for word in text.split(";") if word]
+
+
+def _holds(words: list[str], variables: dict[str, str]) -> bool | None:
+    """Only a plain switch is decided."""
+    if not words:  # else()
+        return True
+    if len(words) == 2 and words[0] == "NOT":
+        inner = _holds(words[1:], variables)
+        return None if inner is None else not inner
+    value = variables.get(words[0], words[0]).upper()
+    is_known = words[0] in variables or value in (*_OFF, "ON", "TRUE", "1")
+    return value not in _OFF if len(words) == 1 and is_known and "$" not in value else None

@@ -1,0 +1,202 @@
+"""A Gradle build: its modules, and what each one declares."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from depute.trace.formats.tokens import spell
+from depute.trace.inputs.folders import BUILD_SCRIPTS, SETTINGS, Tree, real
+from depute.trace.project.catalog import accessor, read_catalog
+from depute.trace.project.script import Script, Statement
+from depute.trace.project.values import FileTree, Maven, Project, Unknown, flat
+from depute.trace.report import Dependency
+
+_CONFIGURATION = re.compile(r"(?i)\w*(implementation|api|compile|compileOnly|runtimeOnly)")
+_APPLICATION = re.compile(r"(?i)android.?(application|dynamic.?feature)|\bandroid.app\b")
+_TESTS = re.compile(r"^test|Test")
+
+
+@dataclass(eq=False)
+class Module:
+    name: str
+    folder: Path
+    is_application: bool = False
+    is_shipped: bool = True
+    dependencies: list[Dependency] = field(default_factory=list)
+    archives: list[tuple[Dependency, Path]] = field(default_factory=list)
+    source_folders: list[Path] = field(default_factory=list)  # those that its script adds
+    native_scripts: list[Path] = field(default_factory=list)
+    cmake_variables: dict[str, str] = field(default_factory=dict)
+
+
+def is_for_tests(name: str) -> bool:
+    """Of a configuration or a source set."""
+    return bool(_TESTS.search(name))
+
+
+def read_build(tree: Tree, root: Path, scripts: list[Path]) -> list[Module]:
+    """`scripts` stand in for the list of modules if the settings do not spell one out."""
+    variables: dict[str, Any] = {"rootDir": root, "settingsDir": root, "projectDir": root}
+    variables |= _properties(tree, root)
+    variables |= read_catalog(tree, root / "gradle" / "libs.versions.toml", "libs")
+    if os.path.isdir(root / "buildSrc") and tree.reach(root / "buildSrc"):
+        for path in tree.files(root / "buildSrc"):
+            if path.suffix == ".kt":
+                Script(tree, root, variables).read(path)
+    folders = _settings(tree, root, variables)
+    if not folders:
+        folders = {":" + ":".join(p.parent.relative_to(root).parts): p.parent for p in scripts}
+    modules = [_module(tree, Module(":", root), variables)]
+    for name, folder in folders.items():
+        if folder != root and tree.reach(folder):
+            own = variables | {"projectDir": folder} | _properties(tree, folder)
+            modules.append(_module(tree, Module(name, folder), own))
+        elif folder != root:
+            tree.problems.add(tree.label(folder), "a module outside the tree, not read")
+    _mark_shipped(modules)
+    return modules
+
+
+def module_named(modules: list[Module], name: str) -> Module | None:
+    """`projects.myLib` names `:my-lib`."""
+    key = re.sub("[-_]", "", name.strip(":")).lower()
+    return next((m for m in modules if re.sub("[-_]", "", m.name.strip(":")).lower() == key), None)
+
+
+def _properties(tree: Tree, folder: Path) -> dict[str, str]:
+    lines = tree.text(folder / "gradle.properties").split("\n")
+    found = (re.match(r"([\w.-]+)\s*[=: ]\s*(.*)", line.strip()) for line in lines)
+    return {each[1]: each[2] for each in found if each}
+
+
+def _settings(tree: Tree, root: Path, variables: dict[str, Any]) -> dict[str, Path]:
+    file, folders = tree.first(root, SETTINGS), dict[str, Path]()
+    for each in Script(tree, root, variables).read(file).statements if file else ():
+        paths = [value for value in flat(each.values) if isinstance(value, Path)]
+        if each.path == ("include",):
+            folders |= {
+                f":{n.strip(':')}": real(root.joinpath(*n.split(":"))) for n in each.strings
+            }
+        elif each.path[-1:] == ("projectDir",) and len(each.path) == 2 and paths:
+            folders[f":{each.path[0].strip(':')}"] = real(paths[0])
+        elif "versionCatalogs" in each.path[:-2]:
+            name, words = each.path[-2], each.strings
+            if each.path[-1] == "from" and paths:
+                variables |= read_catalog(tree, paths[0], name)
+            elif each.path[-1] == "version" and len(words) == 2:
+                variables[accessor(name, "versions", words[0])] = words[1]
+            elif each.path[-1] == "library" and len(words) > 1:
+                for version in re.findall(r"""\.version(Ref)?\(["']([^"']*)""", spell(each.tokens)):
+                    by_name = variables.get(accessor(name, "versions", version[1]), "")
+                    words.append(by_name if version[0] else version[1])
+                variables[accessor(name, words[0])] = Maven(":".join(words[1:]))
+    return folders
+
+
+def _module(tree: Tree, module: Module, variables: dict[str, Any]) -> Module:
+    file = tree.first(module.folder, BUILD_SCRIPTS)
+    statements = Script(tree, module.folder, variables).read(file).statements if file else []
+    for each in (statement for statement in statements if statement.path):
+        name, blocks = each.path[-1], each.path[:-1]
+        paths = [real(module.folder / v) for v in flat(each.values) if isinstance(v, str | Path)]
+        if "dependencies" in blocks and not {"buildscript", "constraints"} & {*blocks}:
+            _declare(tree, module, each)
+        elif each.branch.active is False:
+            continue
+        elif name in ("applicationId", "apply") or blocks == ("plugins",):
+            written = spell(each.tokens)
+            applies = _APPLICATION.search(written) and not written.endswith(("false", "(false)"))
+            module.is_application |= name == "applicationId" or bool(applies)
+        elif name in ("srcDir", "srcDirs", "setSrcDirs") and not any(map(is_for_tests, blocks)):
+            module.source_folders += filter(tree.reach, paths)
+        elif name == "path" and "externalNativeBuild" in blocks:
+            module.native_scripts += paths
+        elif "arguments" in each.path and "cmake" in blocks:
+            for argument in each.strings:
+                module.cmake_variables.update(re.findall(r"^-D(\w+)(?::\w+)?=(.*)", argument))
+    return module
+
+
+def _declare(tree: Tree, module: Module, statement: Statement) -> None:
+    configuration, values = statement.path[-1], statement.values
+    if configuration == "add" and values:
+        configuration, values = str(values[0]), values[1:]
+    if configuration == "strictly" and module.dependencies and statement.strings:
+        last, version = module.dependencies[-1], statement.strings[0]
+        last.coordinate, last.version = (
+            ":".join([*last.coordinate.split(":")[:2], version]),
+            version,
+        )
+    if not _CONFIGURATION.fullmatch(configuration):
+        return
+    if source_set := next(filter(is_for_tests, statement.path[:-1]), None):
+        configuration = f"{source_set}.{configuration}"
+    if len(values) == 3 and all(isinstance(v, str) and ":" not in v for v in values):
+        values = [":".join(values)]
+    for value in _notations(
+        tree, module, [*flat(values), *[statement.named] * bool(statement.named)]
+    ):
+        each = Dependency("", "maven", tree.label(statement.file), statement.line, module.name)
+        each.configuration, (each.condition, each.active) = configuration, statement.branch
+        if isinstance(value, Path):
+            each.kind, each.coordinate = (
+                "file",
+                Path(os.path.relpath(value, module.folder)).as_posix(),
+            )
+            module.archives.append((each, value))
+        elif isinstance(value, Project):
+            each.kind, each.coordinate = "module", f":{value.name.strip(':')}"
+        elif isinstance(value, Maven):
+            each.coordinate, each.defined_at = value.coordinate, value.defined_at
+            each.kind = "platform" if value.is_platform else "maven"
+            version = [*re.split("[:@]", value.coordinate.partition("@")[0]), "", ""][2]
+            each.version = version.rstrip("!") or None
+        else:
+            each.kind = "unresolved"
+            each.coordinate = (
+                value.written if isinstance(value, Unknown) else spell(statement.tokens)
+            )
+        module.dependencies.append(each)
+
+
+def _notations(tree: Tree, module: Module, values: list[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, dict):
+            parts = [value.get(key, "") for key in ("group", "name", "version")]
+            value = ":".join(part if isinstance(part, str) else "${?}" for part in parts).rstrip(
+                ":"
+            )
+        if isinstance(value, str) and value.startswith(":"):  # from a flatDir repository
+            name = re.split("[:@]", value)[1]
+            found = (path for path in _archives(tree, module.folder) if path.stem.startswith(name))
+            yield next(found, module.folder / "libs" / f"{name}.aar")
+        elif isinstance(value, FileTree):
+            yield from _archives(tree, value.folder)
+        else:
+            yield Maven(value) if isinstance(value, str) else value
+
+
+def _archives(tree: Tree, folder: Path) -> list[Path]:
+    files = tree.files(real(folder)) if os.path.isdir(folder) and tree.reach(folder) else []
+    return [path for path in files if path.suffix in (".aar", ".jar")]
+
+
+def _mark_shipped(modules: list[Module]) -> None:
+    """Where there is an app, only what it depends on counts."""
+    shipped = [module for module in modules if module.is_application]
+    if not shipped:
+        return
+    for module in shipped:
+        for each in module.dependencies:
+            if each.active is False or is_for_tests(each.configuration or ""):
+                continue
+            if each.kind == "unresolved":  # it may be any of them
+                return
+            target = module_named(modules, each.coordinate) if each.kind == "module" else None
+            if target and target not in shipped:
+                shipped.append(target)
+    for module in modules[1:]:
+        module.is_shipped = module in shipped

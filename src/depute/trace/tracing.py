@@ -1,0 +1,134 @@
+"""From paths to a `Trace`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from depute.errors import InputError
+from depute.trace.engines import Engine, owner
+from depute.trace.formats.cpp import CppFile
+from depute.trace.formats.records import Code
+from depute.trace.gathering import Gathered, gather
+from depute.trace.hops import dependencies
+from depute.trace.hops.app_code import AppCode
+from depute.trace.hops.libraries import Libraries
+from depute.trace.hops.names import Index
+from depute.trace.hops.native_side import NativeSide
+from depute.trace.hops.source import Locator
+from depute.trace.hops.verdict import judge
+from depute.trace.hops.versions import find_version
+from depute.trace.report import AppFile, EngineReport, Evidence, Trace
+
+_KINDS = {
+    **dict.fromkeys((".apks", ".apkm", ".xapk"), "split APKs"),
+    ".apk": "APK",
+    ".aab": "app bundle",
+    ".aar": "AAR",
+    ".jar": "JAR",
+    ".so": "native library",
+}
+
+
+def trace(
+    paths: Sequence[Path], artifacts: Sequence[Path] = (), sources: Sequence[Path] = ()
+) -> Trace:
+    found = gather(paths, artifacts, sources)
+    _require_something(paths, found)
+    libraries = Libraries(found.contents.libraries)
+    engine_code, engine_cpp = _bindings(found)
+    index = Index([*found.code, *engine_code])
+    native = NativeSide(found, libraries)
+    native.bind([*found.code, *engine_code], engine_cpp)
+    app = AppCode(found, index, native)
+    files, imports = app.files(), list(app.imports())
+    for engine, uses in native.uses_in_cpp().items():
+        files += [AppFile(each.file or "", engine.name, [each]) for each in uses]
+
+    reports = dict(judge(found, libraries, native, files))
+    dependencies.attribute(found, imports)
+    dependencies.mark_modules(found, index)
+    for engine, report in reports.items():  # one that another is built on comes after it
+        needed = next((e for e in found.dependencies if e.engine == engine.name and e.in_use), None)
+        if needed and not report.in_use:
+            report.in_use, report.reason = (
+                True,
+                Evidence(needed.reason, needed.file, needed.line, needed.basis),
+            )
+        if report.in_use:
+            dependencies.mark_engine(found, engine)
+    loads = [load for each in native.loads.values() for load in each]
+    by_app = (load.library for code in app.written for load in native.loads[code])
+    loaded = {elf.file for name in by_app for elf in libraries.called(name)}
+    dependencies.mark_the_rest(found, native.links(), loaded)
+
+    for engine, report in reports.items():
+        _into_source(engine, report, found, libraries, files)
+    return Trace(
+        paths=[str(path) for path in paths],
+        kind=_kind(paths, found),
+        engines=sorted(reports.values(), key=lambda report: not report.in_use),
+        app_code=files,
+        imports=[each for _, each in imports],
+        dependencies=found.dependencies,
+        natives=[each for natives in native.natives.values() for each in natives],
+        loads=loads,
+        libraries=list(libraries.reports.values()),
+        models=found.contents.models,
+        warnings=list(dict.fromkeys([*found.warnings, *libraries.warnings()])),
+        problems=list(dict.fromkeys(found.problems)),
+    )
+
+
+def _require_something(paths: Sequence[Path], found: Gathered) -> None:
+    contents, has_build = found.contents, any(layout.modules for layout in found.layouts)
+    if has_build or found.code or found.cpp or contents.libraries or contents.models:
+        return
+    if len(paths) == 1 and not paths[0].is_dir() and found.problems:
+        first = found.problems[0]
+        raise InputError(f"{paths[0]}{first.file.removeprefix(paths[0].name)}: {first.cause}")
+    if found.problems:
+        raise InputError(f"{paths[0]}: {found.problems[0].file}: {found.problems[0].cause}")
+    if all(path.is_dir() for path in paths):
+        raise InputError(f"{paths[0]}: it has no Gradle build, Java, Kotlin, archive or library")
+
+
+def _bindings(found: Gathered) -> tuple[list[Code], list[CppFile]]:
+    """From each engine's source: the classes that the app leads to, and the C++ behind them."""
+    code, cpp = list[Code](), list[CppFile]()
+    for engine, sources in found.sources.items():
+        users = [c for c in found.code if any(owner(each.name) is engine for each in c.imports)]
+        if users:
+            own, native = sources[0].bindings(engine)
+            index, there = Index(own), Index(found.code)
+            reached = index.closure(used for user in users for used in index.used_by(user))
+            code += [each for each in reached if not any(map(there.find, each.defines))]
+            cpp += native
+    return code, cpp
+
+
+def _into_source(
+    engine: Engine,
+    report: EngineReport,
+    found: Gathered,
+    libraries: Libraries,
+    files: list[AppFile],
+) -> None:
+    report.backends = libraries.backends(engine)
+    find_version(engine, report, found, libraries)
+    if not report.in_use:
+        return
+    users = {file.file for file in files if file.engine == engine.name}
+    imports = (each.name for code in found.code if code.file in users for each in code.imports)
+    named = [name for name in imports if owner(name) is engine]
+    locator = Locator(engine, report, found.sources.get(engine, []))
+    is_open = any(name.endswith("*") for name in named)
+    report.hops = locator.hops([] if is_open else named, libraries.of(engine))
+    report.unverified = engine.unverified or None
+    found.warnings += locator.warnings()
+
+
+def _kind(paths: Sequence[Path], found: Gathered) -> str:
+    if any(layout.modules for layout in found.layouts):
+        return "Gradle project"
+    if sum(file.endswith(".apk") for file in found.contents.classes) > 1:
+        return "split APKs"
+    return "folder" if paths[0].is_dir() else _KINDS.get(paths[0].suffix.lower(), "file")
