@@ -7,19 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from depute.errors import InputError
-from depute.trace.engines import Engine, engines, owner, search
+from depute.trace.engines import Engine, engines, owner
 from depute.trace.formats import cpp
 from depute.trace.formats.cpp import CppFile
 from depute.trace.formats.records import Code
 from depute.trace.inputs.caches import cached
-from depute.trace.inputs.contents import Contents
+from depute.trace.inputs.contents import Contents, may_hold_something
 from depute.trace.inputs.folders import Problems, Tree, real
+from depute.trace.inputs.includes import Includes
 from depute.trace.inputs.sources import EngineSource, read_code, read_cpp
 from depute.trace.project.declared import declared, engine_of, is_built
 from depute.trace.project.layout import Layout, engine_sources
-from depute.trace.report import Dependency
+from depute.trace.report import Dependency, Evidence
 
-_JNI = re.compile(r"Java_|JNI|jni\.h|registerHybrid|kJavaDescriptor")
+_JNI_WORDS = "Java_", "JNIE", "JNIN", "JNI_", "jni.h", "registerHybrid", "kJavaDescriptor"
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Gathered:
     in_application: set[Code] = field(default_factory=set)
     modules: dict[Code, str] = field(default_factory=dict)
     cpp: dict[Path, CppFile] = field(default_factory=dict)
+    cpp_calls: dict[Path, dict[Engine, Evidence]] = field(default_factory=dict)
     dependencies: list[Dependency] = field(default_factory=list)
     sources: dict[Engine, list[EngineSource]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -85,23 +87,16 @@ def _folder(found: Gathered, layout: Layout) -> None:
         found.sources[engine] = [EngineSource(tree, folder)]
     archives = [pair for module in layout.modules for pair in module.archives]
     unused = {real(p) for _, p in archives} - {real(p) for each, p in archives if is_built(each)}
-    compiled = {path for target in layout.native.targets.values() for path in target.sources}
-    for path in layout.files:
-        module, is_foreign = layout.module_of(path), layout.is_engines_own(path)
-        if path.suffix in cpp.SUFFIXES:
-            _cpp(found, tree, path, is_foreign)
-        elif is_foreign:
-            continue
-        elif path.suffix in (".java", ".kt"):
+    _cpp(found, layout)
+    for path in (each for each in layout.files if not layout.is_engines_own(each)):
+        if path.suffix in (".java", ".kt"):
+            module = layout.module_of(path)
             for code in read_code(tree, path):
                 found.written.append(code)
                 found.modules[code] = module.name if module else ""
                 found.in_application.update([code] if module and module.is_application else [])
-        elif path not in unused:
+        elif may_hold_something(path.name) and path not in unused:
             contents.add(path, tree.label(path))
-    for path in sorted(compiled - {*layout.files}):
-        if tree.reach(path):
-            _cpp(found, tree, path, is_foreign=False)
     for each, path in archives:
         if is_built(each) and tree.reach(path) and os.path.isfile(path):
             each.artifact = tree.label(path)
@@ -110,15 +105,20 @@ def _folder(found: Gathered, layout: Layout) -> None:
         contents.add(path, tree.label(path))
 
 
-def _cpp(found: Gathered, tree: Tree, path: Path, is_foreign: bool) -> None:
-    """Most files are neither JNI's nor an engine's, and their text tells so at once."""
-    if is_foreign and "jni" not in path.name.lower():
-        return
-    text = tree.text(path)
-    names = "\n".join(["", *set(re.findall(r"[\w/.-]+", text)), ""])
-    is_wanted = _JNI.search(text) or any(search(engine.cpp_names, names) for engine in engines())
-    if is_wanted and (read := read_cpp(tree, path)):
-        found.cpp[real(path)] = read
+def _cpp(found: Gathered, layout: Layout) -> None:
+    tree = layout.tree
+    compiled = {path for target in layout.native.targets.values() for path in target.sources}
+    compiled = {path for path in compiled if tree.reach(path)}
+    files = sorted(path for path in {*layout.files, *compiled} if path.suffix in cpp.SUFFIXES)
+    includes = Includes(tree, files)
+    for path in files:
+        is_own = not layout.is_engines_own(path)
+        may_bind = is_own or path in compiled or "jni" in path.name.lower()
+        text = tree.text(path) if may_bind else ""
+        if any(word in text for word in _JNI_WORDS) and (read := read_cpp(tree, path)):
+            found.cpp[path] = read
+        if path in found.cpp or (is_own and path in compiled):
+            found.cpp_calls[path] = includes.engines_called_by(path)
 
 
 def _match_artifact(found: Gathered, label: str) -> None:

@@ -110,7 +110,11 @@ def _engine(trace: Trace, engine: EngineReport) -> Node:
     elif not any(file.engine == engine.name for file in trace.app_code):
         children.insert(0, _evidence(engine.reason))
     if hops := [_hop(each) for each in engine.hops if each.role not in _JNI_ROLES]:
-        at = f"at {engine.ref}" if engine.ref else "at a version that nothing here tells"
+        at = (
+            f"at {engine.ref}"
+            if engine.ref
+            else "at a version that nothing here tells, so the links may be to another"
+        )
         read = f", read in {engine.source} ({engine.source_version or 'a copy'})" * bool(
             engine.source
         )

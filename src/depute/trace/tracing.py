@@ -55,6 +55,7 @@ def trace(
             )
         if report.in_use:
             dependencies.mark_engine(found, engine)
+    natives = [each for own in native.natives.values() for each in own]
     loads = [load for each in native.loads.values() for load in each]
     by_app = (load.library for code in app.written for load in native.loads[code])
     loaded = {elf.file for name in by_app for elf in libraries.called(name)}
@@ -62,6 +63,9 @@ def trace(
 
     for engine, report in reports.items():
         _into_source(engine, report, found, libraries, files)
+        if any(each.engine == engine.name and owner(each.class_name) for each in natives):
+            for hop in (each for each in report.hops if each.basis == "known"):
+                hop.natives = []  # those that were seen may be another version's
     return Trace(
         paths=[str(path) for path in paths],
         kind=_kind(paths, found),
@@ -69,7 +73,7 @@ def trace(
         app_code=files,
         imports=[each for _, each in imports],
         dependencies=found.dependencies,
-        natives=[each for natives in native.natives.values() for each in natives],
+        natives=natives,
         loads=loads,
         libraries=list(libraries.reports.values()),
         models=found.contents.models,

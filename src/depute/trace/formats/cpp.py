@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from depute.trace.formats.records import Definition
 from depute.trace.formats.tokens import CPP, Token, Tokens, flatten, spell, split, tokenize
-from depute.trace.report import Mention
 
 SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
 
@@ -44,25 +43,21 @@ class CppFile:
     peers: dict[str, str] = field(default_factory=dict)  # fbjni's Java class for each C++ one
     class_names: set[str] = field(default_factory=set)  # strings that could name a Java class
     macros: Macros = field(default_factory=dict)
-    names: list[Mention] = field(default_factory=list)  # each word and include, where it is first
+    includes: set[str] = field(default_factory=set)  # without their folders
 
 
 def read(source: str) -> CppFile:
-    found, tokens = CppFile(), tokenize(_without_dead_code(source), CPP)
-    names: dict[str, int] = {}
+    found, tokens = CppFile(), tokenize(without_dead_code(source), CPP)
     for token in flatten(tokens):
-        if token.kind == "word":
-            names.setdefault(token.text, token.line)
-        elif token.kind == "directive":
+        if token.kind == "directive":
             text = re.sub(r"\\\n|//.*", " ", token.text)
             if macro := _DEFINE.match(text):
                 parameters = None if macro[2] is None else re.findall(r"\w+", macro[2])
                 found.macros[macro[1]] = parameters, macro[3].strip()
             elif included := re.match(r'#\s*include\s*["<]([^">]+)', text):
-                names.setdefault(included[1], token.line)
+                found.includes.add(included[1].rpartition("/")[2])
         if token.kind in ("string", "directive"):
             found.class_names.update(re.findall(r'"(\w+(?:/[\w$]+)+)"', token.text))
-    found.names = [Mention(*each) for each in names.items()]
     _scan(found, tokens, [], has_c_linkage=False)
     return found
 
@@ -92,7 +87,9 @@ def _plain(word: str, macros: Macros) -> str:
     return body if parameters is None and body.isidentifier() else word
 
 
-def _without_dead_code(source: str) -> str:
+def without_dead_code(source: str) -> str:
+    if not re.search(r"if\s+0\b", source):
+        return source
     lines, depth = source.split("\n"), 0
     for number, text in enumerate(lines):
         if depth:

@@ -8,8 +8,14 @@ from depute.trace.report import Mention
 
 # What Android and the languages bring. It leads to no engine.
 PLATFORM = (
-    *("java.", "javax.", "kotlin.", "android.", "dalvik."),
-    *("org.json.", "org.w3c.", "org.xml.", "org.xmlpull."),
+    "java.",
+    "javax.",
+    "kotlin.",
+    "android.",
+    "dalvik.",
+    "org.w3c.",
+    "org.xml.",
+    "org.xmlpull.",
 )
 LOADERS = ("loadLibrary", "loadLibraryUnsafe")  # of System, Runtime, SoLoader, ReLinker and others
 

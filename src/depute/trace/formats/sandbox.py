@@ -13,7 +13,15 @@ from typing import Any
 from depute.trace import limits
 
 # The current folder may be the app's, and must not be on the child's path before it imports.
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+# It needs none of the runtime, so the package is put in place without running its __init__.
+_START = f"""
+import sys
+sys.path[:] = sys.argv[1:]
+from importlib.util import find_spec, module_from_spec
+sys.modules["depute"] = module_from_spec(find_spec("depute"))
+from {__name__} import serve
+serve()
+"""
 _OUT_OF_TIME = 1  # faulthandler's exit status
 
 
@@ -60,7 +68,6 @@ class _Sandbox:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
 
 

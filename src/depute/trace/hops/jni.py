@@ -177,14 +177,13 @@ class Binder:
             short, parameters = _split(symbol)
             # A header that javac writes for the build declares it, though it is not in the tree.
             generated = short.rpartition("_")[0].removeprefix("Java_") + ".h"
-            is_c = symbol in declared or any(each.name == generated for each in source.names)
+            is_c = symbol in declared or generated in source.includes
             self._written[short].append((parameters, Written(symbol, source, line, is_c)))
 
 
 def _of_header(source: CppFile, sources: list[CppFile]) -> Macros:
     """Headers often give one macro's name different classes. The included one decides."""
-    included = {each.name.rpartition("/")[2] for each in source.names if "." in each.name}
-    headers = (each for each in sources if each.file.rpartition("/")[2] in included)
+    headers = (each for each in sources if each.file.rpartition("/")[2] in source.includes)
     return {name: macro for each in headers for name, macro in each.macros.items()}
 
 

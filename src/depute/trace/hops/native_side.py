@@ -1,9 +1,8 @@
 """Follows natives and `loadLibrary` calls to a library or a CMake target, and so to an engine."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-from depute.trace.engines import Engine, built_as, engines, matches, owner, search
+from depute.trace.engines import Engine, built_as, engines, matches, owner
 from depute.trace.formats.cpp import CppFile
 from depute.trace.formats.records import Code
 from depute.trace.gathering import Gathered
@@ -18,7 +17,7 @@ class NativeSide:
         self._found, self._libraries = found, libraries
         self._targets = {n: t for each in found.layouts for n, t in each.native.targets.items()}
         self._paths = {read.file: path for path, read in found.cpp.items()}
-        self._uses = {path: dict(_engines_named_in(read)) for path, read in found.cpp.items()}
+        self._uses = found.cpp_calls
         self.natives: dict[Code, list[Native]] = {}
         self.loads: dict[Code, list[Load]] = {}
         self.engines: dict[int, list[Engine]] = {}  # behind each of those, by its id
@@ -40,7 +39,7 @@ class NativeSide:
         built = {path for target in self._targets.values() for path in target.sources}
         bound = {self._paths.get(n.function_file or "") for ns in self.natives.values() for n in ns}
         uses: dict[Engine, list[Evidence]] = {}
-        for path in self._with_headers((built | bound) & self._uses.keys()):
+        for path in (each for each in self._uses if each in built or each in bound):
             for engine, evidence in self._uses[path].items():
                 uses.setdefault(engine, []).append(evidence)
         return uses
@@ -74,7 +73,7 @@ class NativeSide:
             native.library, behind = f"lib{targets[0].name}.so", self._behind(targets[0])
             native.note = f"also in {len(targets) - 1} other libraries" if targets[1:] else None
         elif native.bound:
-            behind = [e for each in self._with_headers({path}) for e in self._uses[each]]
+            behind = [*self._uses[path]] if path else []
             native.library = next(iter(loaded or self._loaded_by_engine(code)), None)
         else:
             behind = [engine for each in self.loads[code] for engine in self.engines[id(each)]]
@@ -113,26 +112,7 @@ class NativeSide:
     def _behind(self, target: Target) -> list[Engine]:
         """To link an engine is not to call it, so the target's C++ has to name it too."""
         sources = {path for each in self._linked(target) for path in each.sources}
-        named = [engine for path in self._with_headers({*sources}) for engine in self._uses[path]]
+        named = [engine for path in sorted(sources) for engine in self._uses.get(path, ())]
         if named or sources & self._uses.keys():
             return named
         return list(filter(None, (built_as(name) for name in target.links)))
-
-    def _with_headers(self, paths: set[Path | None]) -> list[Path]:
-        reached = [path for path in self._uses if path in paths]
-        by_name = {path.name: path for path in self._uses}
-        for path in reached:
-            included = (
-                by_name.get(each.name.rpartition("/")[2]) for each in self._found.cpp[path].names
-            )
-            reached += [each for each in dict.fromkeys(included) if each and each not in reached]
-        return reached
-
-
-def _engines_named_in(read: CppFile) -> Iterator[tuple[Engine, Evidence]]:
-    lines = {each.name: each.line for each in read.names}
-    text = "\n".join(["", *lines, ""])
-    for engine in engines():
-        if name := search(engine.cpp_names, text):
-            verb = "includes" if "." in name or "/" in name else "uses"
-            yield engine, Evidence(f"{verb} {name}", read.file, lines.get(name))

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
-from depute.trace.engines import Engine, Move, Place, search, version_key
+from depute.trace.engines import Engine, Move, Place, version_key
 from depute.trace.formats.records import Elf
 from depute.trace.inputs.sources import EngineSource, read_code, read_cpp
 from depute.trace.report import EngineReport, Evidence, Hop, Mention
@@ -142,13 +143,16 @@ def _compiled_in(hop: Hop, libraries: list[Elf]) -> Evidence | None:
     if not hop.symbol or hop.change != "rebuild":
         return None
     *scopes, name = [f"{len(part)}{part}" for part in hop.symbol.split("::")]
-    function = [f"{''.join(scopes)}{name}[EI]"] + [f"{hop.symbol}$"] * (not scopes)
+    function = f"{''.join(scopes)}{name}[EI]" if scopes else f"{hop.symbol}(?:$|(?<={name})[EI])"
     for elf in libraries:
-        entry = search([rf"^_ZNK?(\d+[a-z]\w*)?{function[0]}", *function[1:]], elf.symbols)
-        if (
-            sign := entry
-            or search(function, elf.symbols)
-            or search([f"{s}[EI]" for s in scopes], elf.strings)
-        ):
-            return Evidence(sign, elf.file)
+        signs = _lines_with(function, elf.symbols)
+        for scope in () if signs else scopes:
+            signs = [each for each in _lines_with(f"{scope}[EI]", elf.strings) if each[0] == "N"]
+        if signs:  # the longer ones are lambdas in it, and its wrappers
+            return Evidence(min(signs, key=len), elf.file)
     return None
+
+
+def _lines_with(pattern: str, text: str) -> list[str]:
+    found = islice(re.finditer(pattern, text, re.MULTILINE), 1000)
+    return [text[text.rfind("\n", 0, m.start()) + 1 : text.find("\n", m.start())] for m in found]

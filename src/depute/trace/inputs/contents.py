@@ -64,7 +64,7 @@ class Contents:
 
     def add(self, path: Path, file: str, is_asked_for: bool = False) -> None:
         """Only a file that was asked for is opened whatever its name."""
-        if file in self.classes or (not is_asked_for and file.lower().endswith(_PLAIN)):
+        if file in self.classes or not (is_asked_for or may_hold_something(file)):
             return
         before = len(self.code)
         with self._reading(file), path.open("rb") as stream:
@@ -129,7 +129,7 @@ class Contents:
             is_apk = outer.file.lower().endswith(".apk")
             for info in archive.infolist():
                 file = f"{outer.file}!/{info.filename}"
-                if file.lower().endswith(("/", *_PLAIN)) or _is_clutter(info.filename):
+                if not may_hold_something(file):
                     continue
                 with (
                     self._reading(file),
@@ -160,7 +160,7 @@ class Contents:
                 self._count(1)
                 _check_ratio(info.offset_data + info.size, outer.size)  # to skip is to unpack
                 file = f"{outer.file}!/{info.name}"
-                if not info.isfile() or file.lower().endswith(_PLAIN) or _is_clutter(info.name):
+                if not info.isfile() or not may_hold_something(file):
                     continue
                 if stream := archive.extractfile(info):
                     with self._reading(file):
@@ -197,9 +197,12 @@ def _check_ratio(size: int, packed: int) -> None:
         raise Damaged(f"it unpacks to over {limits.PACKING_RATIO} times its size")
 
 
-def _is_clutter(name: str) -> bool:
-    """What macOS leaves beside each file, and the Gradle wrapper."""
-    return name.rpartition("/")[2].startswith(("._", "gradle-wrapper"))
+def may_hold_something(file: str) -> bool:
+    """Not a folder, what macOS leaves beside each file, or the Gradle wrapper."""
+    name = file.rpartition("/")[2].lower()
+    return (
+        bool(name) and not name.endswith(_PLAIN) and not name.startswith(("._", "gradle-wrapper"))
+    )
 
 
 def _as_typed(path: Path) -> str:

@@ -92,7 +92,11 @@ class Tree:
                     continue
             if os.path.isfile(target):
                 files.append(path)
-            elif os.path.isdir(target) and not folder.is_relative_to(target):
+            elif (
+                os.path.isdir(target)
+                and not name.endswith(".xcframework")
+                and not folder.is_relative_to(target)
+            ):
                 folders.append(target)
 
 

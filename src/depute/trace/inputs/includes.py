@@ -1,0 +1,69 @@
+"""Which engines a C or C++ file calls, by what it includes and names."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from depute.trace.engines import Engine, engines, search
+from depute.trace.formats import cpp
+from depute.trace.inputs.folders import Tree
+from depute.trace.report import Evidence
+
+_NOT_CODE = re.compile(
+    r'(include[ \t]*"[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|\'"\'', re.DOTALL
+)
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
+
+
+class Includes:
+    def __init__(self, tree: Tree, files: list[Path]) -> None:
+        self._tree, self._scan = tree, cache(self._read)
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        for path in files:
+            self._by_name[path.name].append(path)
+
+    def engines_called_by(self, source: Path) -> dict[Engine, Evidence]:
+        """Its headers are followed up to those that name an engine."""
+        found, included = self._scan(source)
+        found, seen = dict(found), {source}
+        waiting = [] if found else [(each, each) for each in included]
+        for (header, _), (first, line) in waiting:
+            if header not in seen:
+                seen.add(header)
+                named, included = self._scan(header)
+                waiting += [] if named else [(each, (first, line)) for each in included]
+                for engine, evidence in named.items():
+                    what = f"{evidence.what}, through {first.name}"
+                    file = self._tree.label(source)
+                    found.setdefault(engine, replace(evidence, what=what, file=file, line=line))
+        return found
+
+    def _read(self, path: Path) -> tuple[dict[Engine, Evidence], list[tuple[Path, int]]]:
+        text = cpp.without_dead_code(self._tree.text(path)) if path.suffix in cpp.SUFFIXES else ""
+        text = _NOT_CODE.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+        lines = enumerate(text.split("\n"), 1)
+        included = {
+            m[1]: n for n, line in lines if "include" in line and (m := _INCLUDE.search(line))
+        }
+        names = "\n".join(["", *included, *sorted(set(re.findall(r"\b(\w+)(?:::|\()", text))), ""])
+        found = {}
+        for engine in engines():
+            if name := search(engine.cpp_names, names):
+                what = f"{'includes' if name in included else 'uses'} {name}"
+                line = included.get(name) or text.count("\n", 0, text.find(name)) + 1
+                found[engine] = Evidence(what, self._tree.label(path), line)
+        headers = ((self._header(path, name), line) for name, line in included.items())
+        return found, [(header, line) for header, line in headers if header]
+
+    def _header(self, source: Path, name: str) -> Path | None:
+        """The nearest file of that name stands in for the compiler's search path."""
+        ending = Path(*(part for part in Path(name).parts if part != ".."))
+        fits = (p for p in self._by_name.get(ending.name, []) if str(p).endswith(str(ending)))
+        return max(
+            fits,
+            key=lambda p: (len(os.path.commonprefix([p.parts, source.parts])), -len(p.parts)),
+            default=None,
+        )
