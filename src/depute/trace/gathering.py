@@ -107,7 +107,7 @@ def _folder(found: Gathered, layout: Layout) -> None:
 
 def _cpp(found: Gathered, layout: Layout) -> None:
     tree = layout.tree
-    compiled = {path for target in layout.native.targets.values() for path in target.sources}
+    compiled = {path for target in layout.native.targets for path in target.sources}
     compiled = {path for path in compiled if tree.reach(path)}
     files = sorted(path for path in {*layout.files, *compiled} if path.suffix in cpp.SUFFIXES)
     includes = Includes(tree, files)

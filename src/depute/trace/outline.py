@@ -62,7 +62,7 @@ def outline(trace: Trace) -> list[Node]:
         roots.append(Node("Other code", children=others))
     models = [
         Node(
-            f"{m.format}, {m.bytes / 1e6:,.1f} MB, for {m.engine}",
+            f"{m.format}, {m.bytes:,} bytes, for {m.engine}",
             m.file,
             children=_notes(m.advice),
         )
@@ -72,8 +72,12 @@ def outline(trace: Trace) -> list[Node]:
 
 
 def _named(engine: EngineReport) -> str:
-    version = engine.version or ""
-    return f"{engine.name} {version if '.' in version else version[:10]}".strip()  # a commit
+    return f"{engine.name} {_short(engine.version or '')}".strip()
+
+
+def _short(version: str) -> str:
+    """A commit is cut to ten digits."""
+    return version if "." in version else version[:10]
 
 
 def _at(file: str | None, line: int | None = None) -> str | None:
@@ -106,16 +110,16 @@ def _grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
 def _engine(trace: Trace, engine: EngineReport) -> Node:
     children = list(_sections(trace, engine))
     if not engine.in_use:
-        children.insert(0, _evidence(engine.reason, "no code reaches it, though this "))
+        children.insert(0, _evidence(engine.reason, "no code reaches it, but this file "))
     elif not any(file.engine == engine.name for file in trace.app_code):
         children.insert(0, _evidence(engine.reason))
     if hops := [_hop(each) for each in engine.hops if each.role not in _JNI_ROLES]:
         at = (
-            f"at {engine.ref}"
+            f"at {_short(engine.ref)}"
             if engine.ref
             else "at a version that nothing here tells, so the links may be to another"
         )
-        read = f", read in {engine.source} ({engine.source_version or 'a copy'})" * bool(
+        read = f", read in {engine.source} ({_short(engine.source_version or 'a copy')})" * bool(
             engine.source
         )
         version = (
@@ -152,7 +156,8 @@ def _sections(trace: Trace, engine: EngineReport | None) -> Iterator[Node]:
 def _app_code(files: list[AppFile]) -> Iterator[Node]:
     is_direct = [bool(f.evidence or f.callbacks or ".class" in (f.through or "")) for f in files]
     direct = [file for file, holds in zip(files, is_direct, strict=True) if holds]
-    for file in direct:
+    direct.sort(key=lambda file: -len(file.evidence) - len(file.calls) - len(file.callbacks))
+    for rank, file in enumerate(direct):
         lines = [Node(e.what, _line(e.line), e.basis) for e in file.evidence]
         lines += _notes(file.through and f"uses {file.through}")
         lines += [Node(f"implements {c.name}", _line(c.line)) for c in file.callbacks]
@@ -161,8 +166,9 @@ def _app_code(files: list[AppFile]) -> Iterator[Node]:
             lines.append(Node(ends, _line(call.line), call.basis))
         plain = ", ".join(call.name for call in file.calls if not call.natives)
         lines += _notes(plain and f"calls {plain}")
-        yield Node(file.file, children=lines, is_folded=len(direct) > _MANY // 3)
-    if rest := [Node(f"{f.file} uses {f.through}") for f in files if f not in direct]:
+        yield Node(file.file, children=lines, is_folded=rank >= _MANY // 5)
+    shown = {file.file for file in direct}
+    if rest := [Node(f"{f.file} uses {f.through}") for f in files if f.file not in shown]:
         yield Node(
             f"{_count(len(rest), 'more file')}, by way of others", children=rest, is_folded=True
         )
@@ -171,10 +177,10 @@ def _app_code(files: list[AppFile]) -> Iterator[Node]:
 def _dependencies(trace: Trace, name: str | None) -> Iterator[Node]:
     own = [each for each in trace.dependencies if each.engine == name]
     if name:
-        yield from map(_dependency, own)
+        yield from (_dependency(each, trace) for each in own)
         return
     for state, holds in (("used", True), ("declared, and not seen in use", False)):
-        if nodes := [_dependency(each) for each in own if each.in_use == holds]:
+        if nodes := [_dependency(each, trace) for each in own if each.in_use == holds]:
             has_engine = any(each.in_use for each in trace.engines)
             yield Node(f"{len(nodes)} {state}", children=nodes, is_folded=has_engine or not holds)
     unplaced = _grouped(
@@ -185,13 +191,18 @@ def _dependencies(trace: Trace, name: str | None) -> Iterator[Node]:
         yield Node(text, children=nodes, is_folded=True)
 
 
-def _dependency(each: Dependency) -> Node:
+def _dependency(each: Dependency, trace: Trace) -> Node:
     kind = "" if each.kind in ("maven", "unresolved") else f" ({each.kind})"
     state = "used" if each.in_use else "declared only"
     lines = [
         Node(each.reason, basis=each.basis),
         *_notes(each.condition and f"if {each.condition}"),
     ]
+    imports = [
+        Node(i.name, _at(i.file, i.line)) for i in trace.imports if i.dependency == each.coordinate
+    ]
+    if each.in_use and not each.engine and imports[1:]:
+        lines.append(Node(_count(len(imports), "import"), children=imports, is_folded=True))
     if each.defined_at:
         lines.append(_evidence(each.defined_at, "as "))
     if each.kind == "file" or (each.kind == "maven" and each.engine and each.active is not False):

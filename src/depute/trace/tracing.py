@@ -126,6 +126,9 @@ def _into_source(
     locator = Locator(engine, report, found.sources.get(engine, []))
     is_open = any(name.endswith("*") for name in named)
     report.hops = locator.hops([] if is_open else named, libraries.of(engine))
+    calls = (call for file in files if file.engine == engine.name for call in file.calls)
+    for call in () if engine.has_lines_for(report.ref) else calls:
+        call.natives = [] if call.basis == "known" else call.natives
     report.unverified = engine.unverified or None
     found.warnings += locator.warnings()
 

@@ -70,6 +70,7 @@ class Engine:
     name: str
     repository: str
     lines_at: str
+    same_lines_at: list[str] = field(default_factory=list)
     tag: str = "v{}"
     unverified: str = ""
     built_on: str = ""
@@ -94,6 +95,10 @@ class Engine:
     former: dict[str, str] = field(default_factory=dict)
     places: list[Place] = field(default_factory=list)
     models: list[ModelFormat] = field(default_factory=list)
+
+    def has_lines_for(self, ref: str | None) -> bool:
+        """An app whose version is not known gets the one that the data describes."""
+        return ref in (None, self.lines_at, *self.same_lines_at)
 
     def release_at(self, commit: str) -> str | None:
         return next((v for v, start in self.releases.items() if commit.startswith(start)), None)

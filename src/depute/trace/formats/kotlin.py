@@ -13,6 +13,7 @@ _LANGUAGE = Language(tree_sitter_kotlin.language())
 _NOT_CODE = "line_comment", "block_comment", "string_content", "character_literal"
 _CLASSES = "class_declaration", "object_declaration", "companion_object"
 _TYPES = "user_type", "nullable_type", "function_type"
+_OF_ANY_OBJECT = "let", "also", "apply", "use", "takeIf", "toString"
 _PRIMITIVES = "Boolean Byte Char Short Int Long Float Double".split()
 _JAVA_TYPES = {
     **{name: name.lower() for name in _PRIMITIVES},
@@ -32,6 +33,10 @@ def read(source: str, stem: str) -> Code:
         file.code.supertypes.append(Mention(type_name(text(node).split(" by ")[0]), line(node)))
     for node in file.find("variable_declaration", "parameter", "class_parameter"):
         _variable(file, node)
+    for node in file.root.children:
+        if node.type in ("property_declaration", "type_alias"):
+            name = _name(child(node, "variable_declaration") or node)
+            file.code.defines.append(file.qualified(name))
     for node in file.find("function_declaration"):
         if node.parent == file.root:
             file.code.defines += [file.qualified(_name(node)), file.qualified(facade)]
@@ -71,7 +76,7 @@ def _call(file: SourceFile, node: Node) -> None:
     callee, receiver = node.children[0], ""
     if callee.type == "navigation_expression":
         receiver, callee = text(callee.children[0]), callee.children[-1]
-    if callee.type != "identifier":
+    if callee.type != "identifier" or text(callee) in _OF_ANY_OBJECT:
         return
     if child(node, "annotated_lambda") and re.fullmatch(
         r"[A-Z]\w*(Callback|Listener)", text(callee)

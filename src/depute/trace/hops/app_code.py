@@ -25,7 +25,11 @@ class AppCode:
             for used in index.used_by(each):
                 self._users[used].append(each)
         self._taken_by_natives = {
-            p for each in self._code for m in each.natives for p in m.parameters
+            (parameter, engine)
+            for each in self._code
+            for method in native.natives[each]
+            for parameter in method.parameters
+            for engine in self._behind(method)
         }
 
     def files(self) -> list[AppFile]:
@@ -108,7 +112,8 @@ class AppCode:
         for each in code.supertypes:
             name = self._index.resolve(code, each.name)
             is_unplaced = "." not in name and is_open and _CALLBACK.search(name)
-            is_taken = name.rpartition(".")[2] in self._taken_by_natives and self._index.find(name)
+            is_taken = (name.rpartition(".")[2], engine) in self._taken_by_natives
+            is_taken &= self._index.find(name) is not None
             if (engine and owner(name) and self._owner(name) is engine) or is_unplaced or is_taken:
                 yield Mention(name, each.line)
 

@@ -67,7 +67,7 @@ class Libraries:
             for name in each.missing:
                 missing[name].append(each.name)
         for name, users in missing.items():
-            yield f"{name} is not here, and {', '.join(dict.fromkeys(users))} needs it"
+            yield f"{name} is not here, and is needed by {', '.join(dict.fromkeys(users))}"
 
     def _own(self, engine: Engine, elf: Elf) -> list[Trait]:
         return [trait for trait in self.reports[elf].backends if trait.name in engine.backends]

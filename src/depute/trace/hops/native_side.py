@@ -15,7 +15,7 @@ from depute.trace.report import Evidence, Load, Native
 class NativeSide:
     def __init__(self, found: Gathered, libraries: Libraries) -> None:
         self._found, self._libraries = found, libraries
-        self._targets = {n: t for each in found.layouts for n, t in each.native.targets.items()}
+        self._targets = [target for each in found.layouts for target in each.native.targets]
         self._paths = {read.file: path for path, read in found.cpp.items()}
         self._uses = found.cpp_calls
         self.natives: dict[Code, list[Native]] = {}
@@ -36,7 +36,7 @@ class NativeSide:
 
     def uses_in_cpp(self) -> dict[Engine, list[Evidence]]:
         """Where the C++ that is built names each engine."""
-        built = {path for target in self._targets.values() for path in target.sources}
+        built = {path for target in self._targets for path in target.sources}
         bound = {self._paths.get(n.function_file or "") for ns in self.natives.values() for n in ns}
         uses: dict[Engine, list[Evidence]] = {}
         for path in (each for each in self._uses if each in built or each in bound):
@@ -45,12 +45,12 @@ class NativeSide:
         return uses
 
     def links(self) -> set[str]:
-        return {name for target in self._targets.values() for name in target.links}
+        return {name for target in self._targets for name in target.links}
 
     def _load(self, code: Code, name: str, line: int | None) -> Load:
         load = Load(f"lib{name}.so", code.file, line)
         elves = self._libraries.called(load.library)
-        target = next((t for t in self._targets.values() if t.name == name and t.is_shared), None)
+        target = next((t for t in self._targets if t.name == name and t.is_shared), None)
         load.found, load.built_by = bool(elves), target.declared if target else None
         behind = [engine for elf in elves for engine in self._libraries.engines_behind(elf)]
         if target:
@@ -63,7 +63,7 @@ class NativeSide:
     def _complete(self, native: Native, code: Code) -> None:
         loaded = [each.library for each in self.loads[code]]
         path = self._paths.get(native.function_file or "")
-        targets = [t for t in self._targets.values() if t.is_shared and path in self._sources(t)]
+        targets = [t for t in self._targets if t.is_shared and path in self._sources(t)]
         targets = [t for t in targets if f"lib{t.name}.so" in loaded] or targets
         behind: list[Engine] = []
         if native.library:
@@ -75,6 +75,8 @@ class NativeSide:
         elif native.bound:
             behind = [*self._uses[path]] if path else []
             native.library = next(iter(loaded or self._loaded_by_engine(code)), None)
+            if path and self._targets:
+                native.basis, native.note = "inferred", "no target was seen to compile that file"
         else:
             behind = [engine for each in self.loads[code] for engine in self.engines[id(each)]]
             absent = [
@@ -101,8 +103,7 @@ class NativeSide:
     def _linked(self, target: Target) -> list[Target]:
         reached = [target]
         for each in reached:
-            linked = {self._targets[name] for name in each.links if name in self._targets}
-            reached += sorted(linked - {*reached}, key=lambda other: other.name)
+            reached += [other for other in dict.fromkeys(each.linked) if other not in reached]
         return reached
 
     def _sources(self, target: Target) -> set[Path]:

@@ -59,7 +59,7 @@ class Locator:
         hop.file, hop.symbol = (move or place).file, (move and move.symbol) or hop.symbol
         if is_former:
             hop.file = hop.file.replace(engine.former["folder"], engine.former["was"], 1)
-        if place.ref or ref == engine.lines_at:
+        if place.ref or engine.has_lines_for(ref):
             hop.line, hop.span = place.line, (place.span[0], place.span[1]) if place.span else None
             hop.natives = [Mention(*each) for each in place.natives.items()]
         elif place.line and not move:

@@ -9,6 +9,7 @@ from depute.trace.hops.libraries import Libraries
 from depute.trace.project.declared import engine_of, is_built, version_in
 from depute.trace.report import Basis, Dependency, EngineReport, Evidence
 
+_OPEN = re.compile(r"(?i)[+$,]|latest|snapshot|nightly")
 _COMMIT = re.compile("(?=.*[a-f])[0-9a-f]{7,40}|[0-9]{40}")
 
 
@@ -36,7 +37,7 @@ def find_version(
             report.repository = each.coordinate.partition("@")[0]
         elif each.kind == "submodule" and report.version:
             found.warnings += _differences(engine, report.version, each, found)
-        elif each.in_use and not claims and (each.version or "").endswith(("+", "release", "}")):
+        elif each.in_use and not claims and _OPEN.search(each.version or ""):
             found.warnings.append(f"{each.coordinate} leaves its version open")
 
 
@@ -53,7 +54,7 @@ def _claims(
             version = _submodules_version(engine, each, found) or version
         elif each.kind == "cmake":
             version = re.sub(rf"^{engine.tag.format('')}(?=\d[\d.]*$)", "", version)
-        if re.fullmatch(r"\d[\w.-]*", version) or _COMMIT.fullmatch(version):
+        if (version[:1].isdigit() and not _OPEN.search(version)) or _COMMIT.fullmatch(version):
             is_read = each.kind == "file" or (each.artifact and version not in each.coordinate)
             basis: Basis = "inferred" if is_read and each.kind != "submodule" else "seen"
             yield version, Evidence(each.coordinate, each.file, each.line, basis)

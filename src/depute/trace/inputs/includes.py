@@ -1,6 +1,5 @@
 """Which engines a C or C++ file calls, by what it includes and names."""
 
-import os
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -15,6 +14,7 @@ from depute.trace.report import Evidence
 _NOT_CODE = re.compile(
     r'(include[ \t]*"[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|\'"\'', re.DOTALL
 )
+_NAME = re.compile(r"(?<=namespace )\w+|\b\w+(?=::|\()")
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 
 
@@ -48,7 +48,7 @@ class Includes:
         included = {
             m[1]: n for n, line in lines if "include" in line and (m := _INCLUDE.search(line))
         }
-        names = "\n".join(["", *included, *sorted(set(re.findall(r"\b(\w+)(?:::|\()", text))), ""])
+        names = "\n".join(["", *included, *sorted(set(_NAME.findall(text))), ""])
         found = {}
         for engine in engines():
             if name := search(engine.cpp_names, names):
@@ -64,6 +64,6 @@ class Includes:
         fits = (p for p in self._by_name.get(ending.name, []) if str(p).endswith(str(ending)))
         return max(
             fits,
-            key=lambda p: (len(os.path.commonprefix([p.parts, source.parts])), -len(p.parts)),
+            key=lambda p: (len({*p.parents} & {*source.parents}), -len(p.parts)),
             default=None,
         )

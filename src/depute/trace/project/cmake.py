@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from depute.trace import limits
+from depute.trace.engines import built_as
 from depute.trace.formats.sandbox import Damaged
 from depute.trace.inputs.folders import Tree, real
 from depute.trace.report import Evidence
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
     r'#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*|"(?:\\.|[^"\\])*"?|[()\n]|[^\s()"#]+', re.DOTALL
 )
 _OFF = ("", "0", "OFF", "NO", "FALSE", "N")
+_ANDROID = {"ANDROID": "ON"} | dict.fromkeys(("APPLE", "IOS", "WIN32", "MSVC"), "OFF")
 _OPENERS = ("if", "foreach", "while", "function", "macro")
 
 
@@ -35,6 +37,7 @@ class Target:
     is_shared: bool = True
     sources: set[Path] = field(default_factory=set)
     links: list[str] = field(default_factory=list)
+    linked: list["Target"] = field(default_factory=list)  # those of them that are built here
 
 
 class Outside(NamedTuple):
@@ -49,7 +52,8 @@ class Outside(NamedTuple):
 class NativeBuild:
     def __init__(self, tree: Tree, files: list[Path], foreign: list[Path]) -> None:
         """Scripts in the `foreign` folders are an engine's or a submodule's, and are not read."""
-        self.targets: dict[str, Target] = {}
+        self.targets: list[Target] = []
+        self._targets: dict[str, Target] = {}  # of the script that is being read
         self.outside: list[Outside] = []
         self._tree, self._files, self._foreign = tree, files, foreign
         self._functions: dict[str, tuple[list[str], list[Command]]] = {}
@@ -60,7 +64,22 @@ class NativeBuild:
             if script.suffix == ".mk":
                 self._makefile(script)
             else:
-                self._folder(script, variables | {"CMAKE_SOURCE_DIR": str(script.parent)})
+                self._folder(
+                    script, _ANDROID | variables | {"CMAKE_SOURCE_DIR": str(script.parent)}
+                )
+        known, self._targets = self._targets, {}
+        self.targets += known.values()
+        for target in known.values():
+            target.linked = [known[name] for name in target.links if name in known]
+            self._note_engines_linked_by(target, known)
+
+    def _note_engines_linked_by(self, target: Target, known: dict[str, Target]) -> None:
+        """A prebuilt one may be named nowhere else."""
+        for link in (each for each in target.links if each not in known):
+            name = re.sub(r".*/(lib)?|^-l|\.(so|a)$", "", link)
+            engine = built_as(name)
+            if engine and all(built_as(each.name) is not engine for each in self.outside):
+                self.outside.append(Outside(name, link, target.declared))
 
     def _makefile(self, script: Path) -> None:
         values: dict[str, list[str]] = {}
@@ -77,7 +96,7 @@ class NativeBuild:
                     self.outside.append(Outside(name, " ".join(map(str, sources)), declared))
                 else:
                     links = [w for key in values if key.endswith("_LIBRARIES") for w in values[key]]
-                    self.targets[name] = Target(
+                    self._targets[name] = Target(
                         name, declared, "SHARED" in match[3], {*sources}, links
                     )
                 values = {}
@@ -145,7 +164,8 @@ class NativeBuild:
             variables |= {"PROJECT_NAME": first, "PROJECT_SOURCE_DIR": str(folder)}
             variables.setdefault("CMAKE_PROJECT_NAME", first)
         elif name == "set" and "CACHE" in rest:
-            variables.setdefault(first, ";".join(rest[: rest.index("CACHE")]))
+            if first not in variables or "FORCE" in rest or "INTERNAL" in rest:
+                variables[first] = ";".join(rest[: rest.index("CACHE")])
         elif name == "set":
             variables[first] = ";".join(word for word in rest if word != "PARENT_SCOPE")
         elif name == "option":
@@ -173,8 +193,8 @@ class NativeBuild:
             imported = rest[0] if first == "TARGET" else first
             self.outside.append(Outside(imported, after["IMPORTED_LOCATION"], declared))
         elif name == "add_library" and not {"IMPORTED", "ALIAS"} & {*rest}:
-            self.targets[first] = Target(first, declared, bool({"SHARED", "MODULE"} & {*rest}))
-        if target := self.targets.get(first):
+            self._targets[first] = Target(first, declared, bool({"SHARED", "MODULE"} & {*rest}))
+        if target := self._targets.get(first):
             if name in ("add_library", "target_sources"):
                 target.sources.update(real(folder / word) for word in rest if "." in word)
             elif name == "target_link_libraries":

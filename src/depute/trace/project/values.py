@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +117,7 @@ class Evaluator:
         return Unknown(spell(tokens)) if isinstance(value, Unknown) else value
 
     def _member(self, value: Any, path: list[str], is_name: bool) -> Any:
-        name = ".".join(word for word in path[:20] if word not in SCOPES)
+        name = ".".join(dropwhile(SCOPES.__contains__, path[:20]))
         if is_name and name in self.variables:
             return self.variables[name]
         if is_name and path[0] == "projects":
