@@ -9,7 +9,7 @@ from depute.delegates.simd.codegen.assemble import assemble
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.schedule import layout, schedule
-from depute.lower import Unsupported, lower, lower_node
+from depute.lower import Builder, Unsupported, lower, lower_node
 from depute.lower.primitives import (
     Conv,
     Copy,
@@ -33,16 +33,17 @@ MAX_PASSES = 2**18
 
 def refusal(node: Node, isa: Isa) -> str | None:
     try:
-        primitives = lower_node(node)
+        primitives = lower_node(node, Builder(keeps_blocks=True))
     except Unsupported as error:
         return str(error)
     limits = (limit for primitive in primitives if (limit := _over_limit(primitive, isa)))
     return next((f"{node.op}: {limit}" for limit in limits), None)
 
 
-def compile(partition: Partition, isa: Isa, threads: int) -> Image:
+def compile(partition: Partition, isa: Isa, threads: int, homes: Sequence[int] = ()) -> Image:
+    ends = *partition.inputs, *partition.outputs
     with np.errstate(all="ignore"):  # a file's scales may overflow
-        made = schedule(lower(partition), (*partition.inputs, *partition.outputs), isa, threads)
+        made = schedule(lower(partition), ends, isa, threads, homes)
     return assemble(made.stages, made.complaints, isa, threads)
 
 

@@ -1,0 +1,8 @@
+"""Runs language models that were exported for LiteRT-LM or MediaPipe."""
+
+from depute.llm.chat import Chat
+from depute.llm.language_model import LanguageModel, load
+from depute.llm.patch import FfnWeights, Patch, Seen
+from depute.llm.reply import Reply
+
+__all__ = ["Chat", "FfnWeights", "LanguageModel", "Patch", "Reply", "Seen", "load"]
