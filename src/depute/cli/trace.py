@@ -59,7 +59,10 @@ def trace(
         raise BadInput(error) from None
     if html:
         _write_page(html, result)
-    print_json(result) if as_json else _show(result, show_all)
+    if as_json:
+        print_json(result)
+    else:
+        _show(result, show_all)
 
 
 def _write_page(path: Path, result: "Trace") -> None:
@@ -80,7 +83,7 @@ def _show(result: "Trace", show_all: bool) -> None:
     lines.append([])
     lines += [[(f"warning: {each}", "yellow")] for each in result.warnings]
     lines += [[(f"could not read {each.file}: {each.cause}", "red")] for each in result.problems]
-    lines.append([(LEGEND + " --all unfolds each (+N)." * (not show_all), "dim")])
+    lines.append([(LEGEND if show_all else f"{LEGEND} --all unfolds each (+N).", "dim")])
     say_in_parts(lines)
 
 

@@ -16,7 +16,8 @@ from depute.trace.inputs.contents import Contents, may_hold_something
 from depute.trace.inputs.folders import Problems, Tree, real
 from depute.trace.inputs.includes import Includes
 from depute.trace.inputs.sources import EngineSource, read_code, read_cpp
-from depute.trace.project.declared import declared, engine_of, is_built
+from depute.trace.project.declared import declared, engine_of
+from depute.trace.project.gradle import Module, is_built
 from depute.trace.project.layout import Layout, engine_sources
 from depute.trace.report import Dependency, Evidence
 
@@ -29,8 +30,7 @@ class Gathered:
     contents: Contents
     layouts: list[Layout] = field(default_factory=list)
     written: list[Code] = field(default_factory=list)  # Java and Kotlin
-    in_application: set[Code] = field(default_factory=set)
-    modules: dict[Code, str] = field(default_factory=dict)
+    modules: dict[Code, Module | None] = field(default_factory=dict)  # of each of those
     cpp: dict[Path, CppFile] = field(default_factory=dict)
     cpp_calls: dict[Path, dict[Engine, Evidence]] = field(default_factory=dict)
     dependencies: list[Dependency] = field(default_factory=list)
@@ -43,7 +43,8 @@ class Gathered:
 
     def engine_owning(self, code: Code) -> Engine | None:
         """An app's own file is the app's, whatever its package."""
-        return None if code in self.in_application else owner(code.package)
+        module = self.modules.get(code)
+        return None if module and module.is_application else owner(code.package)
 
 
 def gather(paths: Sequence[Path], artifacts: Sequence[Path], sources: Sequence[Path]) -> Gathered:
@@ -90,11 +91,9 @@ def _folder(found: Gathered, layout: Layout) -> None:
     _cpp(found, layout)
     for path in (each for each in layout.files if not layout.is_engines_own(each)):
         if path.suffix in (".java", ".kt"):
-            module = layout.module_of(path)
             for code in read_code(tree, path):
                 found.written.append(code)
-                found.modules[code] = module.name if module else ""
-                found.in_application.update([code] if module and module.is_application else [])
+                found.modules[code] = layout.module_of(path)
         elif may_hold_something(path.name) and path not in unused:
             contents.add(path, tree.label(path))
     for each, path in archives:
@@ -125,17 +124,19 @@ def _match_artifact(found: Gathered, label: str) -> None:
     """It stands for the dependency that it is named after, or else for its engine's."""
     if not label.endswith((".aar", ".jar")):
         return
-    waiting = [e for e in found.dependencies if is_built(e) and e.kind in ("maven", "file")]
-    waiting = [each for each in waiting if not each.artifact]
-    stem = re.sub(r"-\d.*", "", Path(label).stem)
-    names = [
-        re.sub(r"-\d.*", "", Path(f":{e.coordinate}".split(":")[:3][-1]).stem) for e in waiting
-    ]
-    held = {owner(name) for name in found.contents.classes[label]} - {None}
-    by_name = (each for each, name in zip(waiting, names, strict=True) if name == stem)
+    waiting = [each for each in found.dependencies if is_built(each) and not each.artifact]
+    waiting = [each for each in waiting if each.kind in ("maven", "file")]
+    held = {owner(name) for name in found.contents.classes.get(label, ())} - {None}
+    by_name = (each for each in waiting if _bare_name(each.coordinate) == _bare_name(label))
     by_engine = (each for each in waiting if engine_of(each, companions=False) in held)
     if match := next(by_name, None) or next(by_engine, None):
         match.artifact = label
+
+
+def _bare_name(written: str) -> str:
+    """Of a coordinate or an archive, without its version."""
+    name = written.split(":")[1] if ":" in written else Path(written).stem
+    return re.sub(r"-\d.*", "", name)
 
 
 def _open_cached(found: Gathered, dependency: Dependency) -> None:

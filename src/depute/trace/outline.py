@@ -1,6 +1,5 @@
 """A trace as a tree of lines, for both the terminal and the page."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -8,6 +7,7 @@ from typing import TypeVar
 from depute.trace.report import (
     AppFile,
     Basis,
+    BundledModel,
     Dependency,
     EngineReport,
     Evidence,
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 LEGEND = "[inferred] is concluded, and [known] is from depute's data. The rest was seen."
 
-_MANY = 30
+_MANY, _FILES_SHOWN = 30, 6
 _CHANGES = {
     "rebuild": "to change it, rebuild the C++",
     "export": "to change it, export the model again",
@@ -52,7 +52,7 @@ def verdict(trace: Trace) -> str:
         return f"It runs {used}."
     if trace.engines:
         return "No inference engine is in use."
-    others = ", but it has other native code" * bool(trace.natives or trace.libraries)
+    others = ", but it has other native code" if trace.natives or trace.libraries else ""
     return f"No inference engine that depute knows was found{others}."
 
 
@@ -60,15 +60,13 @@ def outline(trace: Trace) -> list[Node]:
     roots = [_engine(trace, each) for each in trace.engines]
     if others := list(_sections(trace, None)):
         roots.append(Node("Other code", children=others))
-    models = [
-        Node(
-            f"{m.format}, {m.bytes:,} bytes, for {m.engine}",
-            m.file,
-            children=_notes(m.advice),
-        )
-        for m in trace.models
-    ]
+    models = [_model(each) for each in trace.models]
     return [*roots, Node("Models" if models else "Models: none is bundled", children=models)]
+
+
+def _model(each: BundledModel) -> Node:
+    text = f"{each.format}, {each.bytes:,} bytes, for {each.engine}"
+    return Node(text, each.file, children=_notes(each.advice))
 
 
 def _named(engine: EngineReport) -> str:
@@ -114,23 +112,22 @@ def _engine(trace: Trace, engine: EngineReport) -> Node:
     elif not any(file.engine == engine.name for file in trace.app_code):
         children.insert(0, _evidence(engine.reason))
     if hops := [_hop(each) for each in engine.hops if each.role not in _JNI_ROLES]:
-        at = (
-            f"at {_short(engine.ref)}"
-            if engine.ref
-            else "at a version that nothing here tells, so the links may be to another"
-        )
-        read = f", read in {engine.source} ({_short(engine.source_version or 'a copy')})" * bool(
-            engine.source
-        )
-        version = (
-            [_evidence(engine.version_from, "the version is from ")] if engine.version_from else []
-        )
-        doubts = _notes(engine.unverified and f"not verified: {engine.unverified}")
-        children.append(
-            Node(f"5. Source: {engine.repository} {at}{read}", children=version + hops + doubts)
-        )
+        children.append(_source(engine, hops))
     state = "in use" if engine.in_use else "present, but not in use"
     return Node(f"{_named(engine)}: {state}", children=children)
+
+
+def _source(engine: EngineReport, hops: list[Node]) -> Node:
+    text = f"5. Source: {engine.repository}"
+    text += f" at {_short(engine.ref)}" if engine.ref else ""
+    if engine.source:
+        text += f", read in {engine.source} ({_short(engine.source_version or 'a copy')})"
+    if engine.version_from:
+        version = _evidence(engine.version_from, "the version is from ")
+    else:
+        version = Node("nothing here tells the app's version, so the links may be to another")
+    doubts = _notes(engine.unverified and f"not verified: {engine.unverified}")
+    return Node(text, children=[version, *hops, *doubts])
 
 
 def _sections(trace: Trace, engine: EngineReport | None) -> Iterator[Node]:
@@ -147,31 +144,37 @@ def _sections(trace: Trace, engine: EngineReport | None) -> Iterator[Node]:
     sections = {
         "1. App code": list(_app_code([each for each in trace.app_code if each.engine == name])),
         "2. Dependency": list(_dependencies(trace, name)),
-        "3. JNI" + bound * bool(natives): [*_natives(natives), *hops],
+        f"3. JNI{bound if natives else ''}": [*_natives(natives), *hops],
         f"4. Native libraries{backends}": libraries,
     }
     yield from (Node(text, children=nodes) for text, nodes in sections.items() if nodes)
 
 
 def _app_code(files: list[AppFile]) -> Iterator[Node]:
-    is_direct = [bool(f.evidence or f.callbacks or ".class" in (f.through or "")) for f in files]
-    direct = [file for file, holds in zip(files, is_direct, strict=True) if holds]
-    direct.sort(key=lambda file: -len(file.evidence) - len(file.calls) - len(file.callbacks))
-    for rank, file in enumerate(direct):
-        lines = [Node(e.what, _line(e.line), e.basis) for e in file.evidence]
-        lines += _notes(file.through and f"uses {file.through}")
-        lines += [Node(f"implements {c.name}", _line(c.line)) for c in file.callbacks]
-        for call in (each for each in file.calls if each.natives):
-            ends = f"calls {call.name}, which ends in the native {', '.join(call.natives)}"
-            lines.append(Node(ends, _line(call.line), call.basis))
-        plain = ", ".join(call.name for call in file.calls if not call.natives)
-        lines += _notes(plain and f"calls {plain}")
-        yield Node(file.file, children=lines, is_folded=rank >= _MANY // 5)
-    shown = {file.file for file in direct}
-    if rest := [Node(f"{f.file} uses {f.through}") for f in files if f.file not in shown]:
-        yield Node(
-            f"{_count(len(rest), 'more file')}, by way of others", children=rest, is_folded=True
-        )
+    def is_direct(file: AppFile) -> bool:
+        return bool(file.evidence or file.callbacks) or ".class" in (file.through or "")
+
+    def weight(file: AppFile) -> int:
+        return len(file.evidence) + len(file.calls) + len(file.callbacks)
+
+    direct = [_app_file(f) for f in sorted(filter(is_direct, files), key=weight, reverse=True)]
+    yield from direct[:_FILES_SHOWN]
+    if rest := direct[_FILES_SHOWN:]:
+        yield Node(_count(len(rest), "more file"), children=rest, is_folded=True)
+    if rest := [Node(f"{f.file} uses {f.through}") for f in files if not is_direct(f)]:
+        yield Node(f"{_count(len(rest), 'file')} by way of others", children=rest, is_folded=True)
+
+
+def _app_file(file: AppFile) -> Node:
+    lines = [Node(each.what, _line(each.line), each.basis) for each in file.evidence]
+    lines += _notes(file.through and f"uses {file.through}")
+    lines += [Node(f"implements {each.name}", _line(each.line)) for each in file.callbacks]
+    for call in (each for each in file.calls if each.natives):
+        ends = "ends in the native" if len(call.natives) == 1 else "can end in the natives"
+        text = f"calls {call.name}, which {ends} {', '.join(call.natives)}"
+        lines.append(Node(text, _line(call.line), call.basis))
+    plain = ", ".join(call.name for call in file.calls if not call.natives)
+    return Node(file.file, children=lines + _notes(plain and f"calls {plain}"))
 
 
 def _dependencies(trace: Trace, name: str | None) -> Iterator[Node]:
@@ -206,10 +209,8 @@ def _dependency(each: Dependency, trace: Trace) -> Node:
     if each.defined_at:
         lines.append(_evidence(each.defined_at, "as "))
     if each.kind == "file" or (each.kind == "maven" and each.engine and each.active is not False):
-        closed = "not opened" + (
-            ": it is in no cache; give it with --artifact" * (each.kind == "maven")
-        )
-        lines += _notes(f"opened {each.artifact}" if each.artifact else closed)
+        advice = ": it is in no cache; give it with --artifact" if each.kind == "maven" else ""
+        lines += _notes(f"opened {each.artifact}" if each.artifact else f"not opened{advice}")
     return Node(f"{each.coordinate}{kind}: {state}", _at(each.file, each.line), children=lines)
 
 
@@ -220,9 +221,8 @@ def _natives(natives: list[Native]) -> Iterator[Node]:
         first, methods = group[0], [_native(each) for each in group]
         count = f"{first.class_name}: {_count(len(group), 'native')}"
         if first.binding:
-            text = f"{count} by {_BINDINGS[first.binding]}" + f", in {first.library}" * bool(
-                first.library
-            )
+            text = f"{count} by {_BINDINGS[first.binding]}"
+            text += f", in {first.library}" if first.library else ""
             yield Node(text, first.file, first.basis, methods, is_folded=len(natives) > _MANY)
         else:
             text = f"{count} unbound: {first.note}"
@@ -230,11 +230,10 @@ def _natives(natives: list[Native]) -> Iterator[Node]:
 
 
 def _native(each: Native) -> Node:
-    text = f"{each.name}({', '.join(each.parameters)})" + f", line {each.line}" * bool(each.line)
-    return Node(
-        text + f" -> {each.function}" * bool(each.function),
-        _at(each.function_file, each.function_line),
-    )
+    text = f"{each.name}({', '.join(each.parameters)})"
+    text += f", line {each.line}" if each.line else ""
+    text += f" -> {each.function}" if each.function else ""
+    return Node(text, _at(each.function_file, each.function_line))
 
 
 def _libraries(trace: Trace, name: str | None) -> Iterator[Node]:
@@ -252,18 +251,19 @@ def _libraries(trace: Trace, name: str | None) -> Iterator[Node]:
 
 
 def _load(each: Load) -> Node:
-    state = "" if each.found or each.built_by else ", which is not here"
+    absent = ", which is not prebuilt" if each.built_by else ", which is not here"
+    state = "" if each.found else absent
     built = [_evidence(each.built_by, "built by ")] if each.built_by else []
     return Node(f"loads {each.library}{state}", _at(each.file, each.line), children=built)
 
 
 def _library(each: Library) -> Node:
     facts = [
-        each.abi + " (not Android's)" * (not each.for_android),
+        each.abi if each.for_android else f"{each.abi} (not Android's)",
         f"{each.alignment / 1024:g} KB pages",
-        "stripped" * each.stripped,
-        _count(each.jni_exports, "Java_ export") * bool(each.jni_exports),
-        "JNI_OnLoad" * each.jni_onload,
+        "stripped" if each.stripped else "",
+        _count(each.jni_exports, "Java_ export") if each.jni_exports else "",
+        "JNI_OnLoad" if each.jni_onload else "",
     ]
     lines = [Node(f"holds {trait.name}", trait.evidence) for trait in each.engines]
     lines += [Node(f"calls into {trait.name}", trait.evidence) for trait in each.calls_into]
@@ -274,18 +274,14 @@ def _library(each: Library) -> Node:
 
 
 def _hop(each: Hop) -> Node:
-    text = each.title + f": {each.symbol}" * bool(each.symbol)
+    text = f"{each.title}: {each.symbol}" if each.symbol else each.title
     lines = _notes("; ".join(filter(None, [each.note, _CHANGES.get(each.change or "")])))
     span = f"lines {each.span[0]}-{each.span[1]}" if each.span else ""
     if each.natives:
-        names = ", ".join(Counter(native.name for native in each.natives))
-        lines.append(
-            Node(
-                f"{_count(len(each.natives), 'native')}: {names}",
-                span if each.role == "api" else None,
-            )
-        )
-    elif each.span and each.span[0] != each.line:
+        names = ", ".join(dict.fromkeys(native.name for native in each.natives))
+        count = _count(len(each.natives), "native")
+        lines.append(Node(f"{count}: {names}", span if each.role == "api" else None))
+    elif each.span and each.span[0] != each.line and each.role not in _JNI_ROLES:
         lines.append(Node("its definition", span))
     if each.compiled_in:
         lines.append(Node(f"compiled into {each.compiled_in.file}", each.compiled_in.what[:100]))

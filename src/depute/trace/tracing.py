@@ -14,9 +14,9 @@ from depute.trace.hops.libraries import Libraries
 from depute.trace.hops.names import Index
 from depute.trace.hops.native_side import NativeSide
 from depute.trace.hops.source import Locator
-from depute.trace.hops.verdict import judge
+from depute.trace.hops.verdict import judge, settle
 from depute.trace.hops.versions import find_version
-from depute.trace.report import AppFile, EngineReport, Evidence, Trace
+from depute.trace.report import AppFile, EngineReport, Trace
 
 _KINDS = {
     **dict.fromkeys((".apks", ".apkm", ".xapk"), "split APKs"),
@@ -46,15 +46,7 @@ def trace(
     reports = dict(judge(found, libraries, native, files))
     dependencies.attribute(found, imports)
     dependencies.mark_modules(found, index)
-    for engine, report in reports.items():  # one that another is built on comes after it
-        needed = next((e for e in found.dependencies if e.engine == engine.name and e.in_use), None)
-        if needed and not report.in_use:
-            report.in_use, report.reason = (
-                True,
-                Evidence(needed.reason, needed.file, needed.line, needed.basis),
-            )
-        if report.in_use:
-            dependencies.mark_engine(found, engine)
+    settle(reports, found, libraries)
     natives = [each for own in native.natives.values() for each in own]
     loads = [load for each in native.loads.values() for load in each]
     by_app = (load.library for code in app.written for load in native.loads[code])

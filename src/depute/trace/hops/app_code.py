@@ -9,7 +9,7 @@ from depute.trace.formats.records import PLATFORM, Call, Code
 from depute.trace.gathering import Gathered
 from depute.trace.hops.names import Index
 from depute.trace.hops.native_side import NativeSide
-from depute.trace.report import AppFile, EngineCall, Evidence, Import, Load, Mention, Native
+from depute.trace.report import AppFile, Basis, EngineCall, Evidence, Import, Load, Mention, Native
 
 _GENERATED = re.compile(r"\.(R|BR|BuildConfig|databinding)(\.|$)")
 _CALLBACK = re.compile("(Callback|Listener)$")
@@ -40,13 +40,11 @@ class AppCode:
                 new = AppFile(code.file, engine.name if engine else None)
                 reaching[engine].setdefault(code, new).evidence.append(evidence)
         for engine, files in reaching.items():
-            waiting = list(files)
+            name, waiting = engine.name if engine else None, list(files)
             for code in waiting:
                 files[code].used_by = [each.file for each in self._users[code]]
                 for user in (each for each in self._users[code] if each not in files):
-                    files[user] = AppFile(
-                        user.file, engine.name if engine else None, through=code.file
-                    )
+                    files[user] = AppFile(user.file, name, through=code.file)
                     waiting.append(user)
             for code, file in files.items():
                 file.callbacks = list(self._callbacks(code, engine))
@@ -61,17 +59,14 @@ class AppCode:
     def imports(self) -> Iterator[tuple[Code, Import]]:
         own = Index(self._found.written)
         for code in self._found.written:
-            for name, line in ((each.name, each.line) for each in code.imports):
-                package, _, last = name.rpartition(".")
-                is_member = own.has_package(package) and not last[:1].isupper()
-                is_member &= not owner(package) or last != "*"
-                if not (
-                    name.startswith(PLATFORM)
-                    or own.find(name)
-                    or is_member
-                    or _GENERATED.search(name)
-                ):
-                    yield code, Import(name, code.file, line)
+            for each in code.imports:
+                package, _, last = each.name.rpartition(".")
+                # An app may put a file in the engine's package, and import the rest of it.
+                is_engines = last == "*" and owner(package) is not None
+                is_member = own.has_package(package) and not last[:1].isupper() and not is_engines
+                is_given = each.name.startswith(PLATFORM) or _GENERATED.search(each.name)
+                if not (is_member or is_given or own.find(each.name)):
+                    yield code, Import(each.name, code.file, each.line)
 
     def _owner(self, name: str) -> Engine | None:
         if code := self._index.find(name):
@@ -81,18 +76,15 @@ class AppCode:
         return None if is_own or _GENERATED.search(name) else owner(name)
 
     def _touches(self, code: Code) -> Iterator[tuple[Engine | None, Evidence]]:
-        verb = "imports" if code.is_source else "refers to"
         for each in code.imports:
             if owner(each.name) and (engine := self._owner(each.name)):
+                is_import = each.name.endswith(".*") or each.name in code.aliases.values()
+                verb = "imports" if is_import else "refers to"
                 yield engine, Evidence(f"{verb} {each.name}", code.file, each.line)
         for load in self._native.loads[code]:
             for behind in self._behind(load):
-                is_seen = load.found or load.built_by or not behind
-                what = f"loads {load.library}"
-                yield (
-                    behind,
-                    Evidence(what, code.file, load.line, "seen" if is_seen else "inferred"),
-                )
+                basis: Basis = "seen" if load.found or load.built_by or not behind else "inferred"
+                yield behind, Evidence(f"loads {load.library}", code.file, load.line, basis)
         lines = defaultdict(list)
         for native in self._native.natives[code]:
             for behind in self._behind(native):
@@ -106,12 +98,14 @@ class AppCode:
 
     def _callbacks(self, code: Code, engine: Engine | None) -> Iterator[Mention]:
         """The engine's interfaces, and the app's own where a native takes one."""
-        is_open = any(
-            each.name.endswith(".*") and owner(each.name) is engine for each in code.imports
-        )
+        wildcards = (each.name for each in code.imports if each.name.endswith(".*"))
+        is_open = engine is not None and engine in map(owner, wildcards)
+        nested = {name.rpartition(".")[2] for name in code.defines}
         for each in code.supertypes:
             name = self._index.resolve(code, each.name)
-            is_unplaced = "." not in name and is_open and _CALLBACK.search(name)
+            is_unplaced = (
+                is_open and "." not in name and name not in nested and _CALLBACK.search(name)
+            )
             is_taken = (name.rpartition(".")[2], engine) in self._taken_by_natives
             is_taken &= self._index.find(name) is not None
             if (engine and owner(name) and self._owner(name) is engine) or is_unplaced or is_taken:

@@ -1,31 +1,42 @@
 """The dependency behind each import, and so which of those declared are used."""
 
-import re
 from collections.abc import Iterable
+from functools import cache
 
-from depute.trace.engines import Engine, matches, owner
+from depute.trace.engines import Engine, matches
 from depute.trace.formats.records import Code
 from depute.trace.gathering import Gathered
 from depute.trace.hops.names import Index
-from depute.trace.project.declared import engine_of, is_built
-from depute.trace.project.gradle import is_for_tests, module_named
+from depute.trace.hops.providers import provider
+from depute.trace.project.declared import engine_of
+from depute.trace.project.gradle import Module, is_built, is_for_tests
 from depute.trace.report import Basis, Dependency, Import
-
-# These are in many coordinates, and in few of their packages.
-_NOISE = set("com org io net github gitlab android ktx jvm java lib sdk aar jar libs".split())
 
 
 def attribute(found: Gathered, imports: Iterable[tuple[Code, Import]]) -> None:
-    usable = [
-        e for e in found.dependencies if is_built(e) and e.kind in ("maven", "file", "module")
-    ]
+    def usable(dependencies: list[Dependency]) -> list[Dependency]:
+        return [e for e in dependencies if is_built(e) and e.kind in ("maven", "file", "module")]
+
+    @cache
+    def find(module: Module | None, name: str) -> tuple[Dependency, Basis] | None:
+        """The module's own come first. Another may pass one on to it."""
+        own, classes = usable(module.dependencies if module else []), found.contents.classes
+        return provider(name, own, classes) or provider(name, usable(found.dependencies), classes)
+
     for code, each in imports:
-        own = [other for other in usable if other.module == found.modules.get(code)]
-        if match := _provider(found, each.name, own) or _provider(found, each.name, usable):
-            each.dependency, each.basis = match[0].coordinate, match[1]
-            for same in (other for other in usable if other.coordinate == each.dependency):
-                if same is match[0] or same.module == match[0].module:
-                    use(same, f"{each.file}:{each.line} imports {each.name}", match[1])
+        module = found.modules[code]
+        if match := find(module, each.name):
+            best, basis = match
+            each.dependency, each.basis = best.coordinate, basis
+            # It may be declared again: for another variant, or by another path to its file.
+            twins = (
+                [e for e in module.dependencies if e.coordinate == best.coordinate]
+                if module
+                else []
+            )
+            twins += [e for e in found.dependencies if e.artifact and e.artifact == best.artifact]
+            for same in usable([best, *twins]):
+                use(same, f"{each.file}:{each.line} imports {each.name}", basis)
 
 
 def use(dependency: Dependency, reason: str, basis: Basis) -> None:
@@ -34,18 +45,15 @@ def use(dependency: Dependency, reason: str, basis: Basis) -> None:
 
 
 def mark_modules(found: Gathered, index: Index) -> None:
-    modules = [module for layout in found.layouts for module in layout.modules]
     crossings = {
         (found.modules[code], found.modules.get(used)): code
         for code in found.written
         for used in index.used_by(code)
     }
-    for each in (
-        other for other in found.dependencies if other.kind == "module" and is_built(other)
-    ):
-        target = module_named(modules, each.coordinate)
-        if target and (user := crossings.get((each.module, target.name))):
-            use(each, f"{user.file} uses its classes", "seen")
+    for module in (each for layout in found.layouts for each in layout.modules):
+        for each, target in module.modules:
+            if is_built(each) and (user := crossings.get((module, target))):
+                use(each, f"{user.file} uses its classes", "seen")
 
 
 def mark_engine(found: Gathered, engine: Engine) -> None:
@@ -68,11 +76,10 @@ def mark_the_rest(found: Gathered, links: set[str], loaded: set[str]) -> None:
     for each in (other for other in found.dependencies if not other.in_use):
         if is_for_tests(each.configuration or ""):
             each.reason = "only for tests"
+        elif each.active is False and each.kind == "submodule":
+            each.reason = "the build does not compile it"
         elif each.active is False:
-            is_submodule = each.kind == "submodule"
-            each.reason = (
-                "the build does not compile it" if is_submodule else "not in a plain build"
-            )
+            each.reason = "not in a plain build"
         elif each.artifact and any(file.startswith(f"{each.artifact}!") for file in loaded):
             use(each, "the app loads its library", "seen")
         elif each.kind == "cmake" and not each.engine and each.coordinate.lower() in linked:
@@ -85,55 +92,3 @@ def mark_the_rest(found: Gathered, links: set[str], loaded: set[str]) -> None:
                 "unresolved": "the script does not tell what this is",
             }.get(each.kind, "no code names it")
             each.basis = "seen" if each.artifact or each.engine else "inferred"
-
-
-def _provider(
-    found: Gathered, name: str, options: list[Dependency]
-) -> tuple[Dependency, Basis] | None:
-    for each in options:
-        classes = found.contents.classes.get(each.artifact or "", set())
-        package, _, last = name.rpartition(".")
-        is_inside = not last[:1].isupper() and any(c.rpartition(".")[0] == package for c in classes)
-        if name in classes or package in classes or is_inside:
-            return each, "seen"
-    closed = [each for each in options if not found.contents.classes.get(each.artifact or "")]
-    if engine := owner(name):
-        fits = [each for each in closed if each.engine == engine.name]
-        # An archive that is not here, or is named after nothing, may be the engine's.
-        unnamed = [each for each in closed if each.kind == "file" and not each.engine]
-        if not fits and len(unnamed) == 1:
-            return unnamed[0], "inferred"
-    else:
-        fits = [each for each in closed if not each.engine and _resembles(each, name)]
-    best = max(fits, key=lambda each: _likeness(each, name), default=None)
-    return (best, "known" if engine else "inferred") if best else None
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall("[a-z][a-z0-9]+", text.lower())) - _NOISE
-
-
-def _parts(dependency: Dependency) -> tuple[str, str]:
-    """Its group and name."""
-    if dependency.kind == "maven":
-        group, name, *_ = [*dependency.coordinate.split(":"), ""]
-        return group, name
-    return "", re.split("[:/]", dependency.coordinate)[-1]
-
-
-def _resembles(dependency: Dependency, imported: str) -> bool:
-    """Most libraries' packages start with their group, or hold their name."""
-    (group, name), words = _parts(dependency), _words(re.sub(r"\.[A-Z].*", "", imported))
-    shared = words & _words(f"{group} {name}")
-    is_named = bool(_words(name)) and _words(name) <= words
-    is_close = len(shared) > 1 and bool(shared & _words(name) - {"core"})
-    return imported.startswith((f"{group}.", f"{name}.")) or is_named or is_close
-
-
-def _likeness(dependency: Dependency, imported: str) -> tuple[int, bool, int]:
-    """Words in common, then being the engine itself, then having few other words."""
-    own, words = _words(" ".join(_parts(dependency))), _words(re.sub(r"\.[A-Z].*", "", imported))
-    engine = engine_of(dependency)
-    common = _words(" ".join(engine.packages)) if engine else set()
-    is_main = engine_of(dependency, companions=False) is not None
-    return len(own & words - common), is_main, -len(own - words)

@@ -75,15 +75,9 @@ class Binder:
         self._read_sources()
 
     def bind(self, method: NativeMethod, code: Code) -> Native:
-        found = Native(
-            method.owner,
-            method.name,
-            [*method.parameters],
-            method.descriptor,
-            code.file,
-            method.line,
-        )
-        short = export_name(method.owner, method.name)
+        owner, name, parameters, descriptor, line = method
+        found = Native(owner, name, [*parameters], descriptor, code.file, line)
+        short = export_name(owner, name)
         loaded = {f"lib{each.name}.so" for each in code.loads}
         siblings = {each.name for each in code.natives if each.owner == method.owner}
         if exported := _overload(method, self._exports.get(short, [])):
@@ -149,11 +143,7 @@ class Binder:
         for source, row, is_certain in _overload(method, options)[:1]:
             found.binding = "table" if row.holder is None else "fbjni"
             found.basis, found.note = "seen" if is_certain else "inferred", None
-            found.function, found.function_file, found.function_line = (
-                row.function,
-                source.file,
-                row.line,
-            )
+            found.function, found.function_file = row.function, source.file
             last = row.function.rpartition("::")[2]
             bodies = [each for each in source.definitions if f"::{each.name}".endswith(f"::{last}")]
             bodies.sort(key=lambda each: not each.name.endswith(row.function))
@@ -171,8 +161,10 @@ class Binder:
                 text = text if text.startswith("Java_") else expand(text, macros)
                 if name := re.search(r"\bJava_\w+", text):
                     is_c = function.has_c_linkage or source.file.endswith(".c") or '"C"' in text
-                    declared.update([name[0]] * is_c)
-                    defined += [(name[0], source, function.line)] * function.is_defined
+                    if is_c:
+                        declared.add(name[0])
+                    if function.is_defined:
+                        defined.append((name[0], source, function.line))
         for symbol, source, line in defined:
             short, parameters = _split(symbol)
             # A header that javac writes for the build declares it, though it is not in the tree.

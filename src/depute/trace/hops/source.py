@@ -26,25 +26,19 @@ class Locator:
         """`imports` are the engine's classes that the app names, if that can be told."""
         found = []
         for place in self._engine.places:
-            if (
-                not imports
-                or not place.only_with
-                or any(i.startswith((*place.only_with,)) for i in imports)
-            ):
+            prefixes = tuple(place.only_with)
+            if not imports or not prefixes or any(name.startswith(prefixes) for name in imports):
                 hop = self._read(place) or self._known(place)
                 hop.compiled_in = _compiled_in(hop, libraries)
                 found.append(hop)
         return found
 
     def warnings(self) -> list[str]:
-        report = self._report
-        if not self._version or not report.version or not re.fullmatch(r"[\d.]+", report.version):
+        read, used = self._version, self._report.version or ""
+        if not read or not re.fullmatch(r"[\d.]+", used) or version_key(read) == version_key(used):
             return []
-        differs = version_key(self._version) != version_key(report.version)
-        text = (
-            f"the source in {report.source} is {self._version}, but the app uses {report.version}"
-        )
-        return [f"{text}: the lines are that source's"] * differs
+        start = f"the source in {self._report.source} is {read}"
+        return [f"{start}, but the app uses {used}: the lines are that source's"]
 
     def _known(self, place: Place) -> Hop:
         hop = Hop(place.role, place.title, place.symbol or None, "known", place.note, place.change)
@@ -63,11 +57,9 @@ class Locator:
             hop.line, hop.span = place.line, (place.span[0], place.span[1]) if place.span else None
             hop.natives = [Mention(*each) for each in place.natives.items()]
         elif place.line and not move:
-            hop.note = "; ".join(
-                filter(None, [hop.note, f"line {place.line} at {engine.lines_at}"])
-            )
+            hop.note = _joined(hop.note, f"line {place.line} at {engine.lines_at}")
         if self._main and not place.repository:
-            hop.note = "; ".join(filter(None, [f"not found in {report.source}", hop.note]))
+            hop.note = _joined(f"not found in {report.source}", hop.note)
         hop.url = _url(place.repository or report.repository, ref, hop.file, hop.line)
         return hop
 
@@ -88,7 +80,8 @@ class Locator:
         if symbol.rpartition("::")[2] not in text:
             return None
         # A copy may give C's names a prefix, as in lm_ggml_.
-        pattern = re.compile(rf"(.*::)?{'([a-z]+_)?' * symbol.startswith('ggml_')}{symbol}")
+        prefix = "([a-z]+_)?" if symbol.startswith("ggml_") else ""
+        pattern = re.compile(f"(.*::)?{prefix}{symbol}")
         body = next((d for d in source.definitions(path) if pattern.fullmatch(d.name)), None)
         if not body:
             return None
@@ -120,10 +113,13 @@ class Locator:
         if ref:
             hop.url = _url(repository, ref, inner, line)
         else:
-            hop.url = _url(
-                repository, place.ref or self._report.ref or self._engine.lines_at, place.file
-            )
+            likely = place.ref or self._report.ref or self._engine.lines_at
+            hop.url = _url(repository, likely, place.file)
         return hop
+
+
+def _joined(*notes: str | None) -> str:
+    return "; ".join(filter(None, notes))
 
 
 def _move(place: Place, engine: Engine, ref: str) -> Move | None:
@@ -132,10 +128,8 @@ def _move(place: Place, engine: Engine, ref: str) -> Move | None:
 
 
 def _url(repository: str, ref: str, file: str, line: int | None = None) -> str:
-    anchor = f"#L{line}" if line else ""
-    return (
-        f"https://github.com/{quote(f'{repository}/blob/{ref}/{file}', errors='replace')}{anchor}"
-    )
+    path = quote(f"{repository}/blob/{ref}/{file}", errors="replace")
+    return f"https://github.com/{path}#L{line}" if line else f"https://github.com/{path}"
 
 
 def _compiled_in(hop: Hop, libraries: list[Elf]) -> Evidence | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from depute.trace.engines import Engine, engines
 from depute.trace.gathering import Gathered
+from depute.trace.hops import dependencies
 from depute.trace.hops.libraries import Libraries
 from depute.trace.hops.native_side import NativeSide
 from depute.trace.report import AppFile, EngineReport, Evidence
@@ -24,6 +25,22 @@ def judge(
             yield engine, EngineReport(engine.name, True, used)
         elif there:
             yield engine, EngineReport(engine.name, False, there)
+
+
+def settle(reports: dict[Engine, EngineReport], found: Gathered, libraries: Libraries) -> None:
+    """Passes use on: from an engine to its dependencies, and to the engine that it is built on."""
+    for engine, report in reports.items():  # that one comes after it
+        needed = next((e for e in found.dependencies if e.engine == engine.name and e.in_use), None)
+        if needed and not report.in_use:
+            report.in_use = True
+            report.reason = Evidence(needed.reason, needed.file, needed.line, needed.basis)
+        if report.in_use:
+            dependencies.mark_engine(found, engine)
+            continue
+        for user in (e for e in reports if e.built_on == engine.name and reports[e].in_use):
+            if own := libraries.of(engine):
+                report.in_use = True
+                report.reason = Evidence(f"{user.name} runs on it", own[0].file, None, "known")
 
 
 def _use(engine: Engine, files: list[AppFile]) -> Evidence | None:

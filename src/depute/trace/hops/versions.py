@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from depute.trace.engines import Engine, built_as, matches, version_key
 from depute.trace.gathering import Gathered
 from depute.trace.hops.libraries import Libraries
-from depute.trace.project.declared import engine_of, is_built, version_in
+from depute.trace.project.declared import engine_of, version_in
+from depute.trace.project.gradle import is_built
 from depute.trace.report import Basis, Dependency, EngineReport, Evidence
 
 _OPEN = re.compile(r"(?i)[+$,]|latest|snapshot|nightly")
@@ -27,11 +28,8 @@ def find_version(
             found.warnings.append(f"{engine.name} is {report.version}, but {where} has {other}")
     for each in (other for other in found.dependencies if other.engine == engine.name):
         is_decisive = report.version_from and report.version_from.what == each.coordinate
-        if (
-            is_decisive
-            and engine.former
-            and matches(each.coordinate, [engine.former["coordinates"]])
-        ):
+        is_former = engine.former and matches(each.coordinate, [engine.former["coordinates"]])
+        if is_decisive and is_former:
             report.repository, report.ref = engine.former["repository"], f"v{report.version}"
         elif is_decisive and each.kind == "submodule":  # it may be a fork
             report.repository = each.coordinate.partition("@")[0]
@@ -69,12 +67,8 @@ def _claims(
         is_own = any(source.root.is_relative_to(each.tree.boundary) for each in found.layouts)
         version_there, ref = source.version(engine)
         if is_own and (claim := version_there or ref):
-            yield (
-                claim,
-                Evidence(
-                    "the source in the tree", source.tree.label(source.root), None, "inferred"
-                ),
-            )
+            folder = source.tree.label(source.root)
+            yield claim, Evidence("the source in the tree", folder, None, "inferred")
 
 
 def _ref(engine: Engine, version: str, warnings: list[str]) -> str:
@@ -101,9 +95,9 @@ def _differences(engine: Engine, version: str, submodule: Dependency, found: Gat
     own, commit = _submodules_version(engine, submodule, found), submodule.version
     start, end = f"the submodule {submodule.artifact}", f"the app uses {version}"
     if own:
-        return [f"{start} is at {engine.tag.format(own)}, but {end}"] * (own != version)
+        return [] if own == version else [f"{start} is at {engine.tag.format(own)}, but {end}"]
     if commit:
         verdict = "is not that release" if version in engine.releases else "may be another version"
-        return [f"{end}, and {start}, at {commit[:10]}, {verdict}"] * (commit != version)
+        return [] if commit == version else [f"{end}, and {start}, at {commit[:10]}, {verdict}"]
     branch = f" follows {submodule.configuration}, and" if submodule.configuration else ""
     return [f"{end}; {start}{branch} may be another version: this copy does not record its commit"]

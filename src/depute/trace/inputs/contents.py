@@ -50,8 +50,21 @@ class _Member:
     size: int
     stream: IO[bytes]
     depth: int = 0
+    packed: int | None = None  # its size in its zip archive
     path: Path | None = None  # if it is a file of its own
     aligned_in_apk: bool | None = None
+
+
+class _Gzip(gzip.GzipFile):
+    """`tarfile` reads a long name whole, whatever length it claims."""
+
+    def __init__(self, member: _Member) -> None:
+        super().__init__(fileobj=member.stream)
+        self._packed = member.size
+
+    def read(self, size: int | None = -1) -> bytes:
+        _check_ratio(self.tell() + (size or 0), self._packed)
+        return super().read(size)
 
 
 class Contents:
@@ -61,19 +74,20 @@ class Contents:
         self.models: list[BundledModel] = []
         self.classes: dict[str, set[str]] = {}  # of each file that was added
         self._problems, self._unpacked, self._members = problems, 0, 0
+        self._own_size = self._own_unpacked = 0  # of the file that is being read
 
     def add(self, path: Path, file: str, is_asked_for: bool = False) -> None:
         """Only a file that was asked for is opened whatever its name."""
         if file in self.classes or not (is_asked_for or may_hold_something(file)):
             return
         before = len(self.code)
-        with self._reading(file), path.open("rb") as stream:
-            self._read(_Member(file, path.stat().st_size, stream, path=path), is_asked_for)
+        with self._reading(file), self._open(path) as stream:
+            self._read(_Member(file, self._own_size, stream, path=path), is_asked_for)
         self.classes[file] = {name for code in self.code[before:] for name in code.defines}
 
     def list_classes(self, path: Path, file: str) -> bool:
         """Takes only the names from an AAR or a JAR. False if it has native code as well."""
-        with self._reading(file), zipfile.ZipFile(path) as archive:
+        with self._reading(file), self._open(path) as stream, zipfile.ZipFile(stream) as archive:
             names = archive.namelist()
             if any(name.endswith(".so") for name in names):
                 return False
@@ -83,6 +97,10 @@ class Contents:
                         names = inner.namelist()
             self.classes[file] = {dotted(n[:-6]) for n in names if n.endswith(".class")}
         return True
+
+    def _open(self, path: Path) -> IO[bytes]:
+        self._own_size, self._own_unpacked = path.stat().st_size, 0
+        return path.open("rb")
 
     @contextmanager
     def _reading(self, file: str) -> Iterator[None]:
@@ -149,13 +167,12 @@ class Contents:
             raise Damaged("it is encrypted")
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise Damaged("it is packed by a method that Android does not read")
-        _check_ratio(info.file_size, info.compress_size)
         with archive.open(info) as stream:
-            yield _Member(file, info.file_size, stream, depth)
+            yield _Member(file, info.file_size, stream, depth, info.compress_size)
 
     def _tar(self, outer: _Member) -> None:
         outer.stream.seek(0)
-        with tarfile.open(fileobj=outer.stream, mode="r:gz") as archive:
+        with _Gzip(outer) as unpacked, tarfile.TarFile(fileobj=unpacked) as archive:
             for info in archive:
                 self._count(1)
                 _check_ratio(info.offset_data + info.size, outer.size)  # to skip is to unpack
@@ -184,6 +201,10 @@ class Contents:
             raise Damaged(f"over the limit of {most // limits.MIB:,} MiB for its kind")
         if self._unpacked + member.size > limits.UNPACKED_BYTES:
             raise Damaged(f"over the limit of {limits.UNPACKED_BYTES // limits.GIB} GiB unpacked")
+        _check_ratio(member.size, member.size if member.packed is None else member.packed)
+        # Nested or overlapping members may each keep to the ratio, and not all together.
+        _check_ratio(self._own_unpacked + member.size, self._own_size)
+        self._own_unpacked += member.size
         self._unpacked += member.size
 
     def _count(self, members: int) -> None:

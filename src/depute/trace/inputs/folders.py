@@ -110,9 +110,7 @@ def _boundary(root: Path) -> Path:
             return folder
     if any(os.path.isfile(root / name) for name in BUILD_SCRIPTS):
         # A module of a larger project, or the Android half of a React Native or Flutter one.
-        if os.path.isfile(root.parent / "package.json") or os.path.isfile(
-            root.parent / "pubspec.yaml"
-        ):
+        if any(os.path.isfile(root.parent / name) for name in ("package.json", "pubspec.yaml")):
             return root.parent
         for folder in (root, *root.parents[:3]):
             if any(os.path.isfile(folder / name) for name in SETTINGS):

@@ -16,6 +16,12 @@ _NOT_CODE = re.compile(
 )
 _NAME = re.compile(r"(?<=namespace )\w+|\b\w+(?=::|\()")
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
+# An engine may have its own file of such a name, in a folder that is not searched.
+_STANDARD = {
+    f"{name}.h"
+    for name in """assert complex ctype endian errno error float inttypes jni limits locale malloc
+    math memory signal stddef stdint stdio stdlib string time unistd""".split()
+}
 
 
 class Includes:
@@ -55,7 +61,11 @@ class Includes:
                 what = f"{'includes' if name in included else 'uses'} {name}"
                 line = included.get(name) or text.count("\n", 0, text.find(name)) + 1
                 found[engine] = Evidence(what, self._tree.label(path), line)
-        headers = ((self._header(path, name), line) for name, line in included.items())
+        headers = (
+            (self._header(path, name), line)
+            for name, line in included.items()
+            if name not in _STANDARD
+        )
         return found, [(header, line) for header, line in headers if header]
 
     def _header(self, source: Path, name: str) -> Path | None:

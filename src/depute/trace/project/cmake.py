@@ -21,6 +21,7 @@ _TOKEN = re.compile(
 _OFF = ("", "0", "OFF", "NO", "FALSE", "N")
 _ANDROID = {"ANDROID": "ON"} | dict.fromkeys(("APPLE", "IOS", "WIN32", "MSVC"), "OFF")
 _OPENERS = ("if", "foreach", "while", "function", "macro")
+_CLOSERS = tuple(f"end{name}" for name in _OPENERS)
 
 
 class Command(NamedTuple):
@@ -171,9 +172,8 @@ class NativeBuild:
         elif name == "option":
             variables.setdefault(first, rest[-1] if len(rest) > 1 else "OFF")
         elif name == "list" and first == "APPEND" and rest:
-            variables[rest[0]] = ";".join([variables.get(rest[0], ""), *rest[1:]])[
-                : limits.VALUE_LENGTH
-            ]
+            longer = ";".join([variables.get(rest[0], ""), *rest[1:]])
+            variables[rest[0]] = longer[: limits.VALUE_LENGTH]
         elif name == "get_filename_component" and rest:
             variables[first] = str(real(folder / rest[0] / (".." if "DIRECTORY" in rest else "")))
         elif name == "file" and first.startswith("GLOB") and rest:
@@ -230,17 +230,13 @@ def _blocks(
     parts: list[tuple[Command, list[Command]]] = []
     depth = 0
     for command in commands:
-        depth -= (
-            bool(depth)
-            and command.name.removeprefix("end") in _OPENERS
-            and command.name[:3] == "end"
-        )
+        if depth and command.name in _CLOSERS:
+            depth -= 1
+        is_branch = depth == 1 and command.name in ("else", "elseif")
         if not depth and parts:
             yield parts[0][0], parts
             parts = []
-        elif (not depth and command.name in _OPENERS) or (
-            depth == 1 and command.name[:4] == "else"
-        ):
+        elif is_branch or (not depth and command.name in _OPENERS):
             parts.append((command, []))
         elif depth:
             parts[-1][1].append(command)

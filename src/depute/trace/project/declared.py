@@ -1,10 +1,10 @@
 """Everything that a build declares, whichever tool it is declared to, and whose engine it is."""
 
 import re
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from depute.trace.engines import Engine, built_as, engines, matches, named
-from depute.trace.project.gradle import is_for_tests
 from depute.trace.project.layout import Layout
 from depute.trace.report import Dependency
 
@@ -13,53 +13,57 @@ _TOOLCHAIN = {"threads", "openmp", "git", "python", "python3", "pkgconfig", "zli
 
 
 def declared(layout: Layout) -> list[Dependency]:
-    found = []
-    for module in layout.modules:
-        for each in module.dependencies:
-            if not module.is_shipped:
-                each.active, each.condition = False, f"no app depends on {module.name}"
-            if each.kind == "file":
-                each.version = version_in(PurePosixPath(each.coordinate).name)
-            found.append(each)
-    folders = {str(folder): engine for engine, folder in layout.engine_sources.items()}
-    for outside in dict.fromkeys(layout.native.outside):
-        if outside.name.lower() not in _TOOLCHAIN:
-            each = Dependency(
-                outside.name, "cmake", outside.declared.file or "", outside.declared.line
-            )
-            each.configuration = outside.declared.what.partition("(")[0]
-            last = PurePosixPath(outside.where).name.removesuffix(".git").removesuffix(".so")
-            engine = folders.get(outside.where) or built_as(outside.name)
-            engine = engine or built_as(last.removeprefix("lib"))
-            where = outside.where.removeprefix(str(layout.tree.boundary))
-            each.version, each.engine = (
-                outside.version or version_in(where),
-                engine.name if engine else None,
-            )
-            found += [each] * (each not in found)
-    for submodule in layout.submodules:
-        built = [
-            each
-            for each in layout.native.outside
-            if f"{each.where}/".startswith(f"{submodule.folder}/")
-        ]
-        if built or submodule.belongs_to(layout.tree.root):
-            file, commit = layout.tree.label(layout.tree.boundary / ".gitmodules"), submodule.commit
-            name = f"{submodule.repository}@{commit[:10]}" if commit else submodule.repository
-            each = Dependency(name, "submodule", file, submodule.line, version=commit)
-            each.artifact, each.active = layout.tree.label(submodule.folder), bool(built)
-            each.configuration = submodule.branch and f"branch {submodule.branch}"
-            engine = built_as(submodule.repository.rpartition("/")[2])
-            each.engine = engine.name if engine else None
-            found.append(each)
+    found = [*_to_gradle(layout), *_to_cmake(layout), *_as_submodules(layout)]
     for each in found:
-        engine = engine_of(each)
-        each.engine = engine.name if engine else None
+        each.engine = _name(engine_of(each))
     return found
 
 
-def is_built(dependency: Dependency) -> bool:
-    return dependency.active is not False and not is_for_tests(dependency.configuration or "")
+def _to_gradle(layout: Layout) -> Iterator[Dependency]:
+    for module in layout.modules:
+        for each in module.dependencies:
+            if not module.is_shipped:
+                each.active, each.condition = False, f"an app depends on {module.name}"
+            if each.kind == "file":
+                each.version = version_in(PurePosixPath(each.coordinate).name)
+            yield each
+
+
+def _to_cmake(layout: Layout) -> list[Dependency]:
+    found: list[Dependency] = []
+    folders = {str(folder): engine for engine, folder in layout.engine_sources.items()}
+    for name, where, command, version in dict.fromkeys(layout.native.outside):
+        each = Dependency(name, "cmake", command.file or "", command.line)
+        each.configuration = command.what.partition("(")[0]
+        each.version = version or version_in(where.removeprefix(str(layout.tree.boundary)))
+        last = re.sub(r"^lib|\.(git|so)$", "", PurePosixPath(where).name)
+        each.engine = _name(folders.get(where) or built_as(name) or built_as(last))
+        if name.lower() not in _TOOLCHAIN and each not in found:
+            found.append(each)
+    return found
+
+
+def _as_submodules(layout: Layout) -> Iterator[Dependency]:
+    tree = layout.tree
+    for submodule in layout.submodules:
+        folder, repository, commit, branch, line = submodule
+        is_added = any(f"{each.where}/".startswith(f"{folder}/") for each in layout.native.outside)
+        if is_added or submodule.belongs_to(tree.root):
+            yield Dependency(
+                f"{repository}@{commit[:10]}" if commit else repository,
+                "submodule",
+                tree.label(tree.boundary / ".gitmodules"),
+                line,
+                configuration=branch and f"branch {branch}",
+                version=commit,
+                active=is_added,
+                engine=_name(built_as(repository.rpartition("/")[2])),
+                artifact=tree.label(folder),
+            )
+
+
+def _name(engine: Engine | None) -> str | None:
+    return engine.name if engine else None
 
 
 def engine_of(dependency: Dependency, companions: bool = True) -> Engine | None:

@@ -27,6 +27,7 @@ class Module:
     is_shipped: bool = True
     dependencies: list[Dependency] = field(default_factory=list)
     archives: list[tuple[Dependency, Path]] = field(default_factory=list)
+    modules: list[tuple[Dependency, "Module"]] = field(default_factory=list)  # that it depends on
     source_folders: list[Path] = field(default_factory=list)  # those that its script adds
     native_scripts: list[Path] = field(default_factory=list)
     cmake_variables: dict[str, str] = field(default_factory=dict)
@@ -35,6 +36,10 @@ class Module:
 def is_for_tests(name: str) -> bool:
     """Of a configuration or a source set."""
     return bool(_TESTS.search(name))
+
+
+def is_built(dependency: Dependency) -> bool:
+    return dependency.active is not False and not is_for_tests(dependency.configuration or "")
 
 
 def read_build(tree: Tree, root: Path, scripts: list[Path]) -> list[Module]:
@@ -56,14 +61,18 @@ def read_build(tree: Tree, root: Path, scripts: list[Path]) -> list[Module]:
             modules.append(_module(tree, Module(name, folder), own))
         elif folder != root:
             tree.problems.add(tree.label(folder), "a module outside the tree, not read")
+    by_name = {_plain(module.name): module for module in modules}
+    for module in modules:
+        for each in module.dependencies:
+            if each.kind == "module" and (target := by_name.get(_plain(each.coordinate))):
+                module.modules.append((each, target))
     _mark_shipped(modules)
     return modules
 
 
-def module_named(modules: list[Module], name: str) -> Module | None:
+def _plain(name: str) -> str:
     """`projects.myLib` names `:my-lib`."""
-    key = re.sub("[-_]", "", name.strip(":")).lower()
-    return next((m for m in modules if re.sub("[-_]", "", m.name.strip(":")).lower() == key), None)
+    return re.sub("[-_]", "", name.strip(":")).lower()
 
 
 def _properties(tree: Tree, folder: Path) -> dict[str, str]:
@@ -126,26 +135,21 @@ def _declare(tree: Tree, module: Module, statement: Statement) -> None:
         configuration, values = str(values[0]), values[1:]
     if configuration == "strictly" and module.dependencies and statement.strings:
         last, version = module.dependencies[-1], statement.strings[0]
-        last.coordinate, last.version = (
-            ":".join([*last.coordinate.split(":")[:2], version]),
-            version,
-        )
+        last.coordinate = ":".join([*last.coordinate.split(":")[:2], version])
+        last.version = version
     if not _CONFIGURATION.fullmatch(configuration):
         return
     if source_set := next(filter(is_for_tests, statement.path[:-1]), None):
         configuration = f"{source_set}.{configuration}"
     if len(values) == 3 and all(isinstance(v, str) and ":" not in v for v in values):
         values = [":".join(values)]
-    for value in _notations(
-        tree, module, [*flat(values), *[statement.named] * bool(statement.named)]
-    ):
+    values = [*flat(values), statement.named] if statement.named else flat(values)
+    for value in _notations(tree, module, values):
         each = Dependency("", "maven", tree.label(statement.file), statement.line, module.name)
         each.configuration, (each.condition, each.active) = configuration, statement.branch
         if isinstance(value, Path):
-            each.kind, each.coordinate = (
-                "file",
-                Path(os.path.relpath(value, module.folder)).as_posix(),
-            )
+            each.kind = "file"
+            each.coordinate = Path(os.path.relpath(value, module.folder)).as_posix()
             module.archives.append((each, value))
         elif isinstance(value, Project):
             each.kind, each.coordinate = "module", f":{value.name.strip(':')}"
@@ -166,9 +170,8 @@ def _notations(tree: Tree, module: Module, values: list[Any]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, dict):
             parts = [value.get(key, "") for key in ("group", "name", "version")]
-            value = ":".join(part if isinstance(part, str) else "${?}" for part in parts).rstrip(
-                ":"
-            )
+            parts = [part if isinstance(part, str) else "${?}" for part in parts]
+            value = ":".join(parts).rstrip(":")
         if isinstance(value, str) and value.startswith(":"):  # from a flatDir repository
             name = re.split("[:@]", value)[1]
             found = (path for path in _archives(tree, module.folder) if path.stem.startswith(name))
@@ -190,13 +193,10 @@ def _mark_shipped(modules: list[Module]) -> None:
     if not shipped:
         return
     for module in shipped:
-        for each in module.dependencies:
-            if each.active is False or is_for_tests(each.configuration or ""):
-                continue
-            if each.kind == "unresolved":  # it may be any of them
-                return
-            target = module_named(modules, each.coordinate) if each.kind == "module" else None
-            if target and target not in shipped:
+        if any(each.kind == "unresolved" and is_built(each) for each in module.dependencies):
+            return  # it may be any of them
+        for each, target in module.modules:
+            if is_built(each) and target not in shipped:
                 shipped.append(target)
     for module in modules[1:]:
         module.is_shipped = module in shipped

@@ -53,7 +53,10 @@ def flat(value: Any) -> list[Any]:
     waiting = [value]
     while waiting and len(items) + len(waiting) < limits.VALUE_LENGTH:
         item = waiting.pop()
-        waiting.extend(item[::-1] or [None]) if isinstance(item, list) else items.append(item)
+        if isinstance(item, list):
+            waiting += item[::-1] or [None]  # an empty one counts toward the limit too
+        else:
+            items.append(item)
     return [item for item in items if item is not None]
 
 
@@ -81,9 +84,8 @@ class Evaluator:
         plain, named = [], {}
         for part in filter(None, split(tokens, ",")):
             if len(part) > 2 and part[1].text in (":", "=", "to"):
-                named[part[0].content if part[0].kind == "string" else part[0].text] = self.value(
-                    part[2:]
-                )
+                key = part[0].content if part[0].kind == "string" else part[0].text
+                named[key] = self.value(part[2:])
             else:
                 plain.append(self.value(part))
         return plain, named
