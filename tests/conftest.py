@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -75,3 +76,13 @@ def forget_registrations():
     yield
     operators().clear()
     operators().update(before)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (path := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=quiet)

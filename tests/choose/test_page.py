@@ -1,8 +1,5 @@
 """The HTML report, as text and in Chromium."""
 
-import shutil
-from html.parser import HTMLParser
-
 import pytest
 
 import depute
@@ -10,6 +7,7 @@ from depute.choose import to_html
 from depute.choose.page.layout import COLUMNS, cells
 from tests.support.delegates import Picky, random_graph
 from tests.support.graphs import Graph
+from tests.support.pages import Tags
 from tests.support.plugins import Wrong
 
 pytestmark = pytest.mark.usefixtures("in_process", "hurried")
@@ -44,36 +42,12 @@ def large():
     return depute.check(g.content(*outputs), delegates=Refusing())
 
 
-class Tags(HTMLParser):
-    def __init__(self, page):
-        super().__init__()
-        self.tags, self.links, self.text = [], [], ""
-        self.feed(page)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
 def test_names_stay_text_and_nothing_is_fetched():
     for result in results():
         page = Tags(to_html(result))
         assert page.tags.count("script") == 1 and "img" not in page.tags
         assert all(link.startswith("#") for link in page.links)
         assert NASTY[:-1] + "\\x1b" in page.text
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (path := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=quiet)
 
 
 @pytest.fixture

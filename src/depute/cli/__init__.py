@@ -19,9 +19,9 @@ from depute.cli import (
     inspect,
     run,
     terminal,
+    trace,
 )
 from depute.cli.terminal import BAD_INPUT
-from depute.cli.trace import trace
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(run.run)
@@ -31,7 +31,7 @@ app.command()(choosing.check)
 app.command(cls=benchmark_model.Command)(choosing.bench)
 app.command(cls=benchmark_model.PhoneCommand)(choosing.tune)
 app.command()(export.export)
-app.command()(trace)
+app.command()(trace.trace)
 app.command()(delegates.delegates)
 app.command()(demo.demo)
 

@@ -11,7 +11,8 @@ PACKING_RATIO, ANY_RATIO_BELOW = 200, 16 * MIB
 BYTECODE_BYTES = 256 * MIB
 TEXT_BYTES = 16 * MIB
 BRACKET_DEPTH = 100
-VALUE_LENGTH = 100_000  # of a variable in a build script
+STRING_LENGTH = 2_000  # of a macro, or of a string in a Gradle script
+VALUE_LENGTH = 100_000  # of a list in a build script
 SCRIPT_STEPS = 200_000
 
 PARSER_MEMORY = 6 * GIB

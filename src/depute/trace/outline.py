@@ -243,11 +243,9 @@ def _libraries(trace: Trace, name: str | None) -> Iterator[Node]:
     yield from (_load(first) for first, *_ in loads)
     own = [each for each in trace.libraries if each.part_of == name]
     for group in _grouped(own, lambda each: (each.name, each.for_android)):
-        yield Node(
-            group[0].name,
-            children=[_library(each) for each in group],
-            is_folded=not name and len(own) > _MANY,
-        )
+        # The others are mostly the same, for another ABI.
+        builds = [_library(each, is_folded=not name or each is not group[0]) for each in group]
+        yield Node(group[0].name, children=builds, is_folded=not name and len(own) > _MANY)
 
 
 def _load(each: Load) -> Node:
@@ -257,7 +255,7 @@ def _load(each: Load) -> Node:
     return Node(f"loads {each.library}{state}", _at(each.file, each.line), children=built)
 
 
-def _library(each: Library) -> Node:
+def _library(each: Library, is_folded: bool) -> Node:
     facts = [
         each.abi if each.for_android else f"{each.abi} (not Android's)",
         f"{each.alignment / 1024:g} KB pages",
@@ -269,8 +267,7 @@ def _library(each: Library) -> Node:
     lines += [Node(f"calls into {trait.name}", trait.evidence) for trait in each.calls_into]
     lines += [Node(f"back end {trait.name}", trait.evidence) for trait in each.backends]
     lines += _notes(", ".join(each.needs) and f"needs {', '.join(each.needs)}")
-    is_first = each.part_of and each.abi == "arm64-v8a"
-    return Node(", ".join(filter(None, facts)), each.file, children=lines, is_folded=not is_first)
+    return Node(", ".join(filter(None, facts)), each.file, children=lines, is_folded=is_folded)
 
 
 def _hop(each: Hop) -> Node:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from depute.trace import limits
 from depute.trace.formats.records import Definition
 from depute.trace.formats.tokens import CPP, Token, Tokens, flatten, spell, split, tokenize
 
@@ -53,7 +54,7 @@ def read(source: str) -> CppFile:
             text = re.sub(r"\\\n|//.*", " ", token.text)
             if macro := _DEFINE.match(text):
                 parameters = None if macro[2] is None else re.findall(r"\w+", macro[2])
-                found.macros[macro[1]] = parameters, macro[3].strip()
+                found.macros[macro[1]] = parameters, macro[3].strip()[: limits.STRING_LENGTH]
             elif included := re.match(r'#\s*include\s*["<]([^">]+)', text):
                 found.includes.add(included[1].rpartition("/")[2])
         if token.kind in ("string", "directive"):
@@ -74,11 +75,11 @@ def expand(text: str, macros: Macros, depth: int = 6) -> str:
         values = dict(zip(parameters, (match[2] or "()").strip()[1:-1].split(","), strict=False))
         body = re.sub(r"\w+", lambda word: values.get(word[0], word[0]).strip(), body)
         # An argument that is itself a macro is expanded before it is pasted.
-        body = re.sub(r"\w+", lambda word: _plain(word[0], macros), body[:2000])
+        body = re.sub(r"\w+", lambda word: _plain(word[0], macros), body[: limits.STRING_LENGTH])
         return re.sub(r"\s*##\s*", "", body)
 
     for _ in range(depth):
-        text = re.sub(r"\b(\w+)(\s*\([^()]*\))?", replace, text[:2000])
+        text = re.sub(r"\b(\w+)(\s*\([^()]*\))?", replace, text[: limits.STRING_LENGTH])
     return text
 
 

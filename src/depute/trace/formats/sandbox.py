@@ -29,7 +29,7 @@ class Damaged(Exception):
     """The file cannot be read. The message says why, and does not name it."""
 
 
-class _Sandbox:
+class Sandbox:
     def __init__(self) -> None:
         self._child: subprocess.Popen | None = None
         atexit.register(self.close)
@@ -71,7 +71,7 @@ class _Sandbox:
         )
 
 
-sandbox = _Sandbox()
+sandbox = Sandbox()
 
 
 def serve() -> None:

@@ -119,7 +119,7 @@ class Contents:
             self.models.append(model)
         elif kind == "elf":
             with self._on_disk(member, head) as path:
-                library: Elf = sandbox.read("elf", member.size, path)
+                library: Elf = sandbox.read("elf", member.size, path.absolute())
             library.file, library.aligned_in_apk = file, member.aligned_in_apk
             self.libraries.append(library)
         elif kind == "dex" or (kind == "classfile" and (suffix == ".class" or is_asked_for)):

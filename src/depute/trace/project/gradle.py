@@ -131,8 +131,8 @@ def _module(tree: Tree, module: Module, variables: dict[str, Any]) -> Module:
 
 def _declare(tree: Tree, module: Module, statement: Statement) -> None:
     configuration, values = statement.path[-1], statement.values
-    if configuration == "add" and values:
-        configuration, values = str(values[0]), values[1:]
+    if configuration == "add" and values and isinstance(values[0], str):
+        configuration, *values = values
     if configuration == "strictly" and module.dependencies and statement.strings:
         last, version = module.dependencies[-1], statement.strings[0]
         last.coordinate = ":".join([*last.coordinate.split(":")[:2], version])

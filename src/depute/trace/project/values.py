@@ -111,7 +111,7 @@ class Evaluator:
             elif token.text == "[":
                 key = self.value(token.inside)
                 is_property = is_name and {*path} <= SCOPES
-                path.append(str(key))
+                path.append(_text(key))
                 value = self._member(value, path, is_name)
                 value = None if is_property and path[-1] not in self.variables else value
             elif token.text not in (".", "?.", "!!", "(", "{", "new", "*"):
@@ -138,9 +138,10 @@ class Evaluator:
             return named or plain
         if token.kind == "group":
             return self.value([each for each in token.inside if each.kind != "newline"])
+        content = _text(token.content)
         if token.text[0] == "'":
-            return token.content
-        return _INTERPOLATION.sub(self._interpolate, token.content)[: limits.VALUE_LENGTH]
+            return content
+        return _text(_INTERPOLATION.sub(self._interpolate, content))
 
     def _interpolate(self, match: re.Match[str]) -> str:
         value = self.value(tokenize(match[1] or match[2] or "", GRADLE))
@@ -156,9 +157,9 @@ class Evaluator:
         folder = self.variables["rootDir"] if path == ["rootProject"] else self.folder
         paths = [each for each in flat(plain) if isinstance(each, str | Path)]
         if on_project and name in _GETTERS:
-            return self.variables.get(str(first))
+            return self.variables.get(_text(first))
         if on_project and name in ("hasProperty", "has", "containsKey"):
-            return str(first) in self.variables
+            return _text(first) in self.variables
         if name in ("file", "File", "resolve") and paths:
             return (receiver if isinstance(receiver, Path) else folder).joinpath(*paths)
         if name == "files" and paths:
@@ -176,9 +177,9 @@ class Evaluator:
             return named or (first if name in ("extra", "variantOf") else plain)
         if name in ("findLibrary", "findBundle", "findVersion"):
             kind = {"findBundle": "bundles.", "findVersion": "versions."}.get(name, "")
-            return self.variables.get(f"libs.{kind}{re.sub('[-_]', '.', str(first))}", Unknown())
+            return self.variables.get(f"libs.{kind}{re.sub('[-_]', '.', _text(first))}", Unknown())
         if name in ("safeExtGet", "getExtOrDefault") and plain:  # React Native's habit
-            return self.variables.get(str(first), plain[1] if len(plain) > 1 else Unknown())
+            return self.variables.get(_text(first), plain[1] if len(plain) > 1 else Unknown())
         return self._method(name, receiver, first)
 
     def _method(self, name: str, receiver: Any, argument: Any) -> Any:
@@ -187,7 +188,7 @@ class Evaluator:
         if isinstance(receiver, Unknown):
             return receiver
         if isinstance(receiver, dict) and name == "get":
-            return receiver.get(str(argument), Unknown())
+            return receiver.get(_text(argument), Unknown())
         if name in ("getOrElse", "orElse"):
             return argument if receiver is None else receiver
         if name == "toBoolean":
@@ -209,15 +210,16 @@ def _combine(operator: str, values: list[Any]) -> Any:
     if operator == "+" and any(isinstance(value, list) for value in values):
         return flat(values)
     if operator == "+":
-        return "".join(map(_text, values))[: limits.VALUE_LENGTH]
+        return _text("".join(map(_text, values[:100])))
     if None in truths or any(isinstance(value, list | dict) for value in values):
         return Unknown()
     return (values[0] == values[1]) == (operator == "==")
 
 
 def _text(value: Any) -> str:
+    """It is short, however often a script has doubled the value."""
     if isinstance(value, Maven):
         return value.coordinate
     if isinstance(value, str | Path | bool):
-        return str(value)
+        return str(value)[: limits.STRING_LENGTH]
     return f"${{{value.written[:100] if isinstance(value, Unknown) else '?'}}}"
