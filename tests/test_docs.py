@@ -8,6 +8,7 @@ import pytest
 
 from depute.cli import main
 from tests.stand_ins.nnapi.control import StandIn
+from tests.support.android import write, zipped
 from tests.support.bundles import litertlm
 from tests.support.gpus import gpu
 from tests.support.peer import ROOT, published
@@ -42,6 +43,14 @@ def add_language_model(example, folder):
     """A tiny random one, where the example names it."""
     if "model.litertlm" in example:
         litertlm(folder, Transformer(cache_length=256))
+
+
+def add_app(folder):
+    """A tiny one, in each form that the examples name."""
+    pytest.importorskip("tree_sitter_kotlin")
+    parts = {"base.apk": zipped({"a.pte": ""}), "split_config.arm64_v8a.apk": zipped({})}
+    code = {"LlamaDemo/Main.kt": "import org.pytorch.executorch.Module"}
+    write(folder, parts | code | {"executorch/runtime/executor/method.cpp": ""})
 
 
 def case(value, name, is_slow):
@@ -79,6 +88,8 @@ def test_python(page, among_models, forget_registrations, capsys, monkeypatch, t
 )
 def test_command(arguments, among_models, tmp_path):
     add_language_model(arguments, tmp_path)
+    if arguments[0] == "trace":
+        add_app(tmp_path)
     with pytest.raises(SystemExit, match=r"^0$"):
         main(arguments)
 

@@ -1,6 +1,7 @@
 """The package as users get it: outside the checkout, and with no LiteRT."""
 
 import shutil
+import subprocess
 import zipfile
 
 import pytest
@@ -16,6 +17,7 @@ def wheel(folder):
     (path,) = folder.glob("*-py3-none-any.whl")
     data = "py.typed", "delegates/simd/codegen/driver.ll", "delegates/gpu/functions.wgsl"
     data += "choose/page/style.css", "choose/page/script.js"
+    data += tuple(f"trace/engines/{p.name}" for p in ROOT.glob("src/depute/trace/engines/*.toml"))
     assert {f"depute/{name}" for name in data} <= {*zipfile.ZipFile(path).namelist()}
     return path
 
@@ -41,6 +43,8 @@ def test_a_parrot(source, tmp_path):
     shown = call(bin / "depute", "run", *arguments, cwd=tmp_path)
     assert shown.splitlines()[1].endswith("macaw") and "on simd" in shown
     assert "The model says: star" in call(bin / "depute", "demo", cwd=tmp_path)
+    lacking = subprocess.run([bin / "depute", "trace", "."], capture_output=True, text=True)
+    assert lacking.returncode == 2 and "pip install 'lief" in lacking.stderr
 
 
 def test_the_oldest_dependencies_that_we_allow(tmp_path):
@@ -51,3 +55,10 @@ def test_the_oldest_dependencies_that_we_allow(tmp_path):
     suites = "tests/cli", "tests/media", "tests/ops", "tests/runtime", "tests/delegates/simd"
     old_typer = "-W", "ignore::DeprecationWarning"  # on a new Click
     call(bin / "pytest", "-q", *old_typer, "-k", "not gpu", *suites, "tests/test_published.py")
+
+
+def test_the_oldest_dependencies_of_trace(tmp_path):
+    bin = environment(tmp_path, "--resolution", "lowest-direct", f"{ROOT}[trace]", "pytest>=8")
+    assert "tree-sitter==0.25.0" in uv("pip", "freeze", "--python", bin / "python")
+    old_typer = "-W", "ignore::DeprecationWarning"
+    call(bin / "pytest", "-q", *old_typer, "-m", "not slow", "tests/trace")

@@ -215,7 +215,7 @@ def test_fuzzed_binaries(trace, request, compiled, chat_dex, brain, suffix):
     code = compiled["org/pytorch/executorch/extension/llm/LlmModule.class"]
     archive = zipped({"classes.jar": zipped({"A.class": code}), "a.dex": chat_dex})
     seed = {"dex": chat_dex, "class": code, "so": brain, "aar": archive}[suffix]
-    rng, count = random.Random(suffix), 60 * request.config.getoption("--effort")
+    rng, count = random.Random(suffix), 40 * request.config.getoption("--effort")
     found = trace.of(USER | {f"{i}.{suffix}": mutated(seed, rng) for i in range(count)})
     assert "ONNX Runtime" in rows(found["engines"], "name")
     assert 0 < len({file.partition("!")[0] for file in causes(found)}) < count

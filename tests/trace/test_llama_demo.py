@@ -185,8 +185,8 @@ def test_the_dependencies_that_are_used(demo):
         ("pytorch/executorch@8c84780911", 1, False),
     ]
     local = found["dependencies"][4]
-    assert rows([local], "condition", "active", "artifact") == [
-        ("useLocalAar == true", False, None)
+    assert rows([local], "condition", "active", "present") == [
+        ("useLocalAar == true", False, False)
     ]
     assert found["warnings"] == [
         "the submodule ../../../third-party/executorch is at v1.0.0, but the app uses 1.0.1"

@@ -97,7 +97,8 @@ def _folder(found: Gathered, layout: Layout) -> None:
         elif may_hold_something(path.name) and path not in unused:
             contents.add(path, tree.label(path))
     for each, path in archives:
-        if is_built(each) and tree.reach(path) and os.path.isfile(path):
+        each.present = tree.reach(path) is not None and os.path.isfile(path)
+        if is_built(each) and each.present:
             each.artifact = tree.label(path)
             contents.add(path, each.artifact)
     for path in layout.prebuilt():

@@ -209,8 +209,9 @@ def _dependency(each: Dependency, trace: Trace) -> Node:
     if each.defined_at:
         lines.append(_evidence(each.defined_at, "as "))
     if each.kind == "file" or (each.kind == "maven" and each.engine and each.active is not False):
-        advice = ": it is in no cache; give it with --artifact" if each.kind == "maven" else ""
-        lines += _notes(f"opened {each.artifact}" if each.artifact else f"not opened{advice}")
+        absent = "it is in no cache" if each.kind == "maven" else "it is not in the tree"
+        closed = "not opened" if each.present else f"{absent}: give it with --artifact"
+        lines += _notes(f"opened {each.artifact}" if each.artifact else closed)
     return Node(f"{each.coordinate}{kind}: {state}", _at(each.file, each.line), children=lines)
 
 

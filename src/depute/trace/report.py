@@ -74,6 +74,7 @@ class Dependency:
     basis: Basis = "seen"  # of the reason
     engine: str | None = None
     artifact: str | None = None  # the file that was opened for it
+    present: bool | None = None  # of a local archive: whether it is in the tree
 
 
 @dataclass

@@ -38,11 +38,11 @@ class _Reader:
         self.binary, self.data = binary, data
         self.loads = [s for s in binary.segments if s.type == ELF.Segment.TYPE.LOAD]
         self.ranges = [(s.virtual_address, s.physical_size, s.file_offset) for s in self.loads]
-        self.word = 8 if data[4] == 2 else 4
         if not self.loads:
             raise Damaged("damaged: it has no segment to load")
         if any(offset + size > len(data) for _, size, offset in self.ranges):
             raise Damaged("damaged: it is cut short, inside a segment")
+        self.word = 8 if data[4] == 2 else 4
 
     def library(self) -> Elf:
         exports, imports = set(), set()

@@ -3,6 +3,7 @@
 A file is told by its first bytes. Nothing is ever written under a name from an archive.
 """
 
+import errno
 import gzip
 import lzma
 import os
@@ -109,6 +110,10 @@ class Contents:
                 yield
             except _BROKEN as error:
                 raise Damaged(f"damaged archive: {str(error)[:200] or 'it is cut short'}") from None
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+                raise Damaged("damaged archive: an offset lies before its start") from None
 
     def _read(self, member: _Member, is_asked_for: bool = False) -> None:
         head, file = member.stream.read(models.HEAD_BYTES), member.file
