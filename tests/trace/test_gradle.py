@@ -42,7 +42,8 @@ def used(found):
         ("", f"implementation '{ORT}:1.20.0'"),
         (
             "",
-            "api group: 'com.microsoft.onnxruntime',\n name: 'onnxruntime-android', version: '1.20.0'",
+            "api group: 'com.microsoft.onnxruntime',\n name: 'onnxruntime-android',"
+            "version: '1.20.0'",
         ),
         ("", f"def v = '1.20.0'\n implementation \"{ORT}:$v\""),
         ("", f"implementation '{ORT}:' + rootProject.ext.fromRoot"),

@@ -62,7 +62,7 @@ def test_a_submodule_gives_the_commit_to_link_to(trace):
             "20240410",
         ),
         (
-            "FetchContent_Declare(llama GIT_REPOSITORY https://example.com/llama.cpp GIT_TAG b5000)",
+            "FetchContent_Declare(llama GIT_REPOSITORY https://a.test/llama.cpp GIT_TAG b5000)",
             "#include <llama.h>",
             "llama.cpp",
             "b5000",
