@@ -1,10 +1,15 @@
 import json
+from functools import cache
 from importlib.util import find_spec
 
 import pytest
+import typer.main
 
 from depute.cli import main
 from tests.support.android import APPLICATION, classes, dex, library, write
+
+# To build the parser takes longer than most traces here.
+_built_once = cache(typer.main.get_command)
 
 
 class Command:
@@ -18,6 +23,7 @@ class Command:
 
     def text(self, *arguments, status=0):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
+            patch.setattr(typer.main, "get_command", _built_once)
             patch.setenv("HOME", str(self.home))
             patch.delenv("GRADLE_USER_HOME", raising=False)
             main(["trace", *map(str, arguments)])
