@@ -19,6 +19,7 @@ from depute.cli import (
     inspect,
     run,
     terminal,
+    trace,
 )
 from depute.cli.terminal import BAD_INPUT
 
@@ -30,6 +31,7 @@ app.command()(choosing.check)
 app.command(cls=benchmark_model.Command)(choosing.bench)
 app.command(cls=benchmark_model.PhoneCommand)(choosing.tune)
 app.command()(export.export)
+app.command()(trace.trace)
 app.command()(delegates.delegates)
 app.command()(demo.demo)
 
