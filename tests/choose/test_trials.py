@@ -28,6 +28,7 @@ def children(parent):
     return {int(pid) for file in files for pid in file.read_text().split()}
 
 
+@pytest.mark.slow
 def test_each_is_rejected_for_its_own_fault(plugins, choices, hurried, monkeypatch):
     monkeypatch.setenv("FADES_AFTER", "0.4")
     content, before = chain("TANH", "ADD", "RELU").content(), children(os.getpid())

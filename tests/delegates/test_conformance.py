@@ -33,14 +33,13 @@ BYTE_EXTENSIONS = ("avx-vnni", "avx512-vnni", "avx512-vbmi", "neon-dot", "neon-i
 def targets():
     """(delegate, instruction set, where its random cases start, operator, type)
 
-    The quick tests have the tiled operators on every instruction set, and the rest on the best two.
+    The quick tests have each case on the best instruction set that makes a difference to it.
     """
     general = [kind for kind in REAL if kind.name not in BYTE_EXTENSIONS]
     for n, kind in enumerate([*REAL, *STAND_INS]):
-        is_quick = kind in general[-2:] or (kind in REAL and kind not in general)
+        marks = [] if kind in (general[-1], REAL[-1]) else [pytest.mark.slow]
         for op, type in TAKEN:
             if kind.name not in BYTE_EXTENSIONS or "INT8" in type or op in TILED:
-                marks = [] if is_quick or (op in TILED and "/" not in type) else [pytest.mark.slow]
                 name = f"simd-{kind.name}-{op}-{type}"
                 yield pytest.param("simd", kind, 100 * n, op, type, id=name, marks=marks)
 
@@ -61,7 +60,7 @@ def test_operator(delegate, kind, first, op, type, monkeypatch, request):
 def gpu_targets():
     for n, target in enumerate(gpus.TARGETS):
         for op, type in TAKEN:
-            marks = [] if op in TILED and type == "FLOAT32" else [pytest.mark.slow]
+            marks = [] if op in TILED and type == "FLOAT32" and not n else [pytest.mark.slow]
             yield pytest.param(
                 target, 100 * n, op, type, id=f"gpu-{target}-{op}-{type}", marks=marks
             )

@@ -5,7 +5,12 @@ from tests.support import instruction_sets
 from tests.support.instruction_sets import REAL, STAND_INS
 
 
-@pytest.fixture(params=[*REAL, *STAND_INS], ids=lambda kind: kind.name)
+@pytest.fixture(
+    params=[
+        pytest.param(kind, id=kind.name, marks=[pytest.mark.slow] * (kind is not REAL[-1]))
+        for kind in (*REAL, *STAND_INS)
+    ]
+)
 def each_isa(request, monkeypatch):
     instruction_sets.use(monkeypatch, request.param)
     return request.param
