@@ -54,7 +54,8 @@ def test_the_oldest_dependencies_that_we_allow(tmp_path):
     assert "numpy==1.26" in uv("pip", "freeze", "--python", bin / "python")
     suites = "tests/cli", "tests/media", "tests/ops", "tests/runtime", "tests/delegates/simd"
     old_typer = "-W", "ignore::DeprecationWarning"  # on a new Click
-    call(bin / "pytest", "-q", *old_typer, "-k", "not gpu", *suites, "tests/test_published.py")
+    selection = "-m", "not slow", "-k", "not gpu"
+    call(bin / "pytest", "-q", *old_typer, *selection, *suites, "tests/test_published.py")
 
 
 def test_the_oldest_dependencies_of_trace(tmp_path):

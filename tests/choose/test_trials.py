@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -182,7 +183,11 @@ def start(*arguments, plugins=""):
     command = [sys.executable, "-m", "depute", *map(str, arguments), "--json"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(plugins), str(ROOT)])}
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    return subprocess.Popen(command, env=environment, start_new_session=True, **pipes)
+    # A shell starts a background job with Ctrl-C ignored, and its children inherit that.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(
+        command, env=environment, start_new_session=True, preexec_fn=listen, **pipes
+    )
 
 
 @pytest.mark.slow

@@ -70,7 +70,8 @@ class RandomAttention(Graph):
             return scores
         is_seen = self.given["mask"][None, None] == 0
         hidden = np.float32(self.pick(-np.inf, -2e38, -1e9, -1e4))
-        mask = self.feed(is_seen if self.mask_kind == "SELECT" else np.where(is_seen, 0, hidden))
+        amounts = np.where(is_seen, np.float32(0), hidden)
+        mask = self.feed(is_seen if self.mask_kind == "SELECT" else amounts)
         if self.is_stacked and self.group > 1:
             mask = self.add("CONCATENATION", *[mask] * self.group, like=mask, axis=2)
         if self.mask_kind == "SELECT":

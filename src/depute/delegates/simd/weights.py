@@ -134,7 +134,7 @@ class Filters:
         if not source.zero:
             return self.bias
         rows = self.weights.reshape(len(self.weights), -1)
-        sums = rows.sum(1, dtype=np.int64) - self.zero_points * np.int64(rows.shape[1])
+        sums = rows.sum(1, dtype=np.int64) - self.zero_points.astype(np.int64) * rows.shape[1]
         let_go(self.whole)
         return (self.bias - source.zero * sums).astype(np.int32)
 
