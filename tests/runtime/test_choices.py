@@ -1,5 +1,6 @@
 """How "auto" uses what `tune` stored."""
 
+import gc
 import json
 import os
 import pickle
@@ -58,6 +59,7 @@ def test_each_shape_has_its_own():
 def test_its_threads_give_way_to_the_callers(monkeypatch):
     save(g := line(1), Choice("sound", 3, Sound.device))
     seen, closed = [], []
+    gc.collect()  # or an earlier test's delegate may be closed during this one
     monkeypatch.setattr(Sound, "after", lambda _, partition, __: seen.append(partition.num_threads))
     monkeypatch.setattr(Sound, "close", lambda self: closed.append(self))
     for threads in (None, 1):
