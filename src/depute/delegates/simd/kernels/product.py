@@ -12,6 +12,8 @@ from depute.delegates.simd.tiling import uses_matrices
 from depute.delegates.simd.view import View
 
 _CACHE_LINE = 64
+# In bytes. On a Zen 3, anything from 768 to 1,536 does about as well, and 4,096 gains nothing.
+_AHEAD = 1280
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Product:
     # If these weights are used by several tiles in a row: which one this is, and how many.
     turn: tuple[Int, int] = (0, 1)
     nibbles: bool = False
+    # Whether to fetch the weights shortly before they are read.
+    reads_ahead: bool = False
 
     def added_to(self, starts: Sequence[Vec], short_sum: int = 0) -> list[Vec]:
         """`starts` and the result are [pixel, vector], flat.
@@ -46,6 +50,8 @@ class Product:
             for word, count in self._passes(words, sums, short_sum):
                 step = ravel((*runs, words), (*position, word))
                 self._prefetch(step, count, math.prod(runs) * words)
+                if self.reads_ahead:
+                    self._read_ahead(step, count)
                 at = (*position, word * (4 // self.source.dtype.itemsize))
                 addresses = [self.k.locate(self.source, (*pixel, *at)) for pixel in self.pixels]
                 (self._matrices if in_pairs else self._dots)(sums, addresses, step, count)
@@ -125,6 +131,14 @@ class Product:
             following = k.locate(self.panels, (self.numbers[-1], self.first_step + steps, 0))
             for line in range(0, share * count, _CACHE_LINE):
                 k.prefetch(k.address(following, (turn * steps + step) * share + line))
+
+    def _read_ahead(self, step: Int, count: int) -> None:
+        k, per_row = self.k, 1 + self.nibbles
+        size = count * self.panels.shape[2] * self.panels.dtype.itemsize // per_row
+        for number in self.numbers:
+            row = k.locate(self.panels, (number, divmod(self.first_step + step, per_row)[0], 0))
+            for line in range(0, size, _CACHE_LINE):
+                k.prefetch(k.address(row, _AHEAD + line))
 
     # With a matrix instruction, a register has the sums of two pixels by two channels.
 

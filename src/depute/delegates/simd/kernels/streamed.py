@@ -39,13 +39,15 @@ def streamed(
     # A band of rows stays in the cache while the weights pass by.
     tiles, bands = -(-count // height), -(-count * steps * 4 // (k.isa.cache // 2))
     turns = -(-tiles // bands)
+    # Widening takes so many instructions that the core does not look far enough ahead by itself.
+    reads_ahead = count == 1 and not k.isa.dots_bytes
     starting_sums = _starting_sums(rows, filters, scales)
     k.work += panels.buffer.size // _BYTES_PER_INSTRUCTION
 
     with k.shared(-(-tiles // turns), -(-panels.shape[0] // abreast)) as (band, group):
         numbers = [k.tile_start(group, panels.shape[0], abreast) + i for i in range(abreast)]
         spans = [s for n in numbers for s in k.spans(k.tile_start(n, channels, width), width)]
-        product = Product(k, rows, (), panels, numbers, nibbles=nibbles)
+        product = Product(k, rows, (), panels, numbers, nibbles=nibbles, reads_ahead=reads_ahead)
         wide = _widened(product) if turns >= _MANY_TURNS else product
         with k.loop(k.least(turns, tiles - band * turns), usually=turns) as turn:
             first = k.tile_start(band * turns + turn, count, height)
