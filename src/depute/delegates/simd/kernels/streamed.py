@@ -39,7 +39,7 @@ def streamed(
     # A band of rows stays in the cache while the weights pass by.
     tiles, bands = -(-count // height), -(-count * steps * 4 // (k.isa.cache // 2))
     turns = -(-tiles // bands)
-    # Widening takes so many instructions that the core does not look far enough ahead by itself.
+    # One row waits for memory. Reading ahead pays on AVX2, and is untimed with byte dots.
     reads_ahead = count == 1 and not k.isa.dots_bytes
     starting_sums = _starting_sums(rows, filters, scales)
     k.work += panels.buffer.size // _BYTES_PER_INSTRUCTION
