@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from depute.errors import ModelError
+from depute.model.file import let_go
 from depute.model.graph import Quantization, Tensor
-from depute.model.read import let_go
 from depute.model.sparse import densify
 
 _BITS = {"INT4": 4, "UINT4": 4, "INT2": 2, "BFLOAT16": 16}

@@ -16,7 +16,7 @@ from depute.lower.expression import Result, walk
 from depute.lower.primitives import Depthwise, Weighted
 from depute.lower.strided import dense_strides
 from depute.model import Tensor
-from depute.model.read import let_go
+from depute.model.file import let_go
 
 FLOAT32, INT16, INT8 = map(np.dtype, (np.float32, np.int16, np.int8))
 # In channels, in and out. A depthwise layer's weights have a first axis of 1.

@@ -6,7 +6,8 @@ import re
 from depute.errors import ModelError
 from depute.llm.bundles import litertlm, task
 from depute.llm.bundles.bundle import DECODER, Bundle
-from depute.model.read import mapped, parse
+from depute.model.file import mapped
+from depute.model.read import parse
 
 
 def read(path: str | os.PathLike) -> Bundle:

@@ -21,7 +21,7 @@ from depute.lower.builder import (
 from depute.lower.expression import RESULT, Const, Expr, apply, load
 from depute.lower.rules.table import rule
 from depute.model import Node, Quantization, Shape, Tensor
-from depute.model.read import let_go
+from depute.model.file import let_go
 from depute.ops import convolution, hybrid
 from depute.ops.matmul import matrix_sizes
 from depute.ops.quantized import activation_of, scale_of

@@ -17,7 +17,7 @@ import wgpu
 
 from depute.delegates.gpu.device import adapters
 from depute.delegates.gpu.view import Constant
-from depute.model.read import let_go
+from depute.model.file import let_go
 from depute.runtime.host import flat
 
 Usage = wgpu.BufferUsage

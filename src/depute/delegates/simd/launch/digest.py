@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from depute.model import Node, Tensor
-from depute.model.read import let_go
+from depute.model.file import let_go
 
 _of_values = WeakKeyDictionary[Tensor, bytes]()
 

@@ -12,7 +12,7 @@ from depute.delegates.simd.launch.image import Image, Packed, Scratch
 from depute.delegates.simd.launch.packing import Packing
 from depute.errors import InvokeError
 from depute.model import Tensor
-from depute.model.read import let_go
+from depute.model.file import let_go
 from depute.runtime import arena
 
 # Every program of the process shares these, whatever its input's shape.
