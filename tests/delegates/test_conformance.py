@@ -6,18 +6,33 @@ from depute.lower.primitives import TYPES
 from depute.lower.rules import RULES
 from tests.support import gpus, guard_pages, instruction_sets
 from tests.support.cases import CASES, instances
+from tests.support.conformance import refusal, until_taken
 from tests.support.graphs import assert_close, owners
 from tests.support.instruction_sets import REAL, STAND_INS
 from tests.support.metal import metal
 
 SMALL_INTEGERS = ("INT8", "UINT8", "INT16")
-# What has a rule and one of the primitives' types, and yet is refused.
+LSTMS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+# What has a rule and one of the primitives' types, and yet is refused, with part of the reason.
 REFUSED = {
-    *((op, type) for op in ("FLOOR_DIV", "FLOOR_MOD") for type in ("FLOAT32", *SMALL_INTEGERS)),
-    *((op, "INT64") for op in "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD ARG_MAX ARG_MIN".split()),
-    *[("MEAN", "INT32"), ("POW", "INT32"), ("LSTM", "FLOAT32/basic")],
-    *[("LSTM", "INT8/extras"), ("UNIDIRECTIONAL_SEQUENCE_LSTM", "INT8/extras")],
+    **{(op, "FLOAT32"): "only for integers" for op in ("FLOOR_DIV", "FLOOR_MOD")},
+    **{(op, t): f"plain {t}" for op in ("FLOOR_DIV", "FLOOR_MOD") for t in SMALL_INTEGERS},
+    **{(op, "INT32"): "plain INT32" for op in ("MEAN", "POW")},
+    **{
+        (op, "INT64"): "no kernel for INT64"
+        for op in "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD ARG_MAX ARG_MIN".split()
+    },
+    **{(op, "INT8/extras"): "projection or layer normalisation" for op in LSTMS},
+    ("LSTM", "FLOAT32/basic"): "the basic form",
 }
+# The operators that the runtime keeps from every delegate, with part of the reason.
+ON_THE_HOST = {
+    **dict.fromkeys(["UNIQUE", "WHERE", "SKIP_GRAM"], "its size depends on"),
+    **dict.fromkeys(["SEGMENT_SUM", "RANGE"], "computed at run time"),
+    **dict.fromkeys(["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"], "keeps state"),
+}
+# These read only their input's shape, so they are folded at load.
+FOLDED = ("SHAPE", "RANK", "ZEROS_LIKE")
 TAKEN = [
     (op, type)
     for op, type in CASES
@@ -53,8 +68,8 @@ def test_operator(delegate, kind, first, op, type, monkeypatch, request):
         guard_pages.install(monkeypatch, "before" if number % 3 == 2 else "after")
         instruction_sets.use(monkeypatch, kind, cache=2048 if number % 4 > 1 else 512 << 10)
         interpreter = graph.open(delegates=delegate, strict=True, num_threads=1 + number % 2 * 2)
+        assert owners(interpreter) == [delegate]
         assert_close(graph.runs(interpreter), wanted, graph)
-        assert owners(interpreter) == [delegate] or interpreter.delegation.folded
 
 
 def gpu_targets():
@@ -66,13 +81,16 @@ def gpu_targets():
             )
 
 
-def needs_64_bits(op, type, graph):
-    """WGSL has no INT64, which these compute in. As an index, or out of ARG_MAX, it is taken."""
-    if type == "INT64":
-        return True
-    is_rescaled = op.endswith("LSTM") or any(word in op for word in ("EQUAL", "LESS", "GREATER"))
-    has_int64 = any(tensor.type == "INT64" for tensor in graph.tensors)
-    return (is_rescaled and type in SMALL_INTEGERS) or (op in ("CAST", "ONE_HOT") and has_int64)
+def always_needs_64_bits(op, type):
+    """Those that rescale integers as LiteRT does compute in INT64 too."""
+    is_ordering = op.startswith(("LESS", "GREATER"))
+    is_rescaled = op in (*LSTMS, "EQUAL", "NOT_EQUAL") or (is_ordering and type != "INT16")
+    return type == "INT64" or (is_rescaled and type in SMALL_INTEGERS)
+
+
+def may_need_64_bits(op, graph):
+    """As an index, or out of ARG_MAX, an INT64 is taken."""
+    return op in ("CAST", "ONE_HOT") and any(tensor.type == "INT64" for tensor in graph.tensors)
 
 
 @pytest.mark.parametrize(("target", "first", "op", "type"), [*gpu_targets()])
@@ -80,20 +98,29 @@ def test_operator_on_a_gpu(target, first, op, type, monkeypatch, request):
     in_halves = target.endswith("fp16")
     if in_halves:
         gpus.store_as_inside_a_model(monkeypatch)
-    count = (6 if op in TILED and "/" not in type else 1) * request.config.getoption("--effort")
-    for number, graph in enumerate(instances(op, type, count, first), len(op + type)):
+
+    def attempt(number, graph):
+        number += len(op + type)
         gpus.specialise_as_if_large(monkeypatch, number // 2)
         delegate = gpus.gpu(
             target, preference=("fast_single_answer", "sustained_speed")[number % 2]
         )
         if in_halves:
             gpus.round_inputs_to_halves(graph)
-        interpreter = graph.open(delegates=delegate, strict=True)
+        interpreter = graph.open(delegates=[delegate, "reference"], strict=True)
+        if reason := refusal(interpreter, delegate.name):
+            assert always_needs_64_bits(op, type) or may_need_64_bits(op, graph), reason
+            assert reason == f"{op}: WGSL has no INT64 arithmetic"
+            return False
         compare = gpus.assert_close_in_halves if in_halves else assert_close
         compare(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
-        for node in interpreter.delegation.nodes:
-            if node.delegate != delegate.name:
-                assert needs_64_bits(op, type, graph) and "INT64" in node.refusals[delegate.name]
+        return True
+
+    if always_needs_64_bits(op, type):
+        assert not attempt(0, *instances(op, type, 1, first))
+    else:
+        count = (6 if op in TILED and "/" not in type else 1) * request.config.getoption("--effort")
+        until_taken(op, type, count, first, attempt)
 
 
 def metal_targets():
@@ -115,14 +142,21 @@ def test_operator_on_metal(precision, first, op, type, request):
             gpus.round_inputs_to_halves(graph)
             compare = gpus.assert_close_in_halves
         interpreter = graph.open(delegates=delegate, strict=True)
+        assert owners(interpreter) == [delegate.name]
         compare(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
-        assert owners(interpreter) == [delegate.name] or interpreter.delegation.folded
 
 
 @pytest.mark.parametrize(("op", "type"), [case for case in CASES if case not in TAKEN])
 def test_the_rest_is_refused_with_a_reason(op, type):
+    """They run on `reference`, which `tests/ops` compares with LiteRT."""
+    has_rule = {op, f"CUSTOM:{op}"} & RULES.keys()
+    lacking = f"there is no kernel for {type if has_rule else 'this operator'}"
+    wanted = REFUSED.get((op, type)) or ON_THE_HOST.get(op, lacking)
     for graph in instances(op, type, 2):
         interpreter = graph.open(strict=True)
-        assert_close(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
-        for node in interpreter.delegation.nodes:
-            assert node.delegate == "simd" or node.refusals["simd"].startswith(f"{op}: ")
+        if op in FOLDED or not (graph.feeds or op.startswith("RANDOM")):
+            assert owners(interpreter) == [] and interpreter.delegation.folded
+        else:
+            assert owners(interpreter) == ["reference"]
+            reason = refusal(interpreter, "simd")
+            assert reason.startswith(f"{op}: ") and wanted in reason

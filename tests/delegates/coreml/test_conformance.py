@@ -3,43 +3,43 @@
 import pytest
 
 from depute.delegates import CoreML
-from tests.delegates.test_conformance import SMALL_INTEGERS, TAKEN, TILED
+from tests.delegates.test_conformance import (
+    LSTMS,
+    TAKEN,
+    TILED,
+    always_needs_64_bits,
+    may_need_64_bits,
+)
 from tests.support import gpus
 from tests.support.cases import instances
+from tests.support.conformance import refusal, until_taken
 from tests.support.graphs import assert_close
-
-
-def excuse(op, type, graph):
-    """Part of the reason for which the case may be refused."""
-    is_rescaled = op.endswith("LSTM") or any(word in op for word in ("EQUAL", "LESS", "GREATER"))
-    has_int64 = any(tensor.type == "INT64" for tensor in graph.tensors)
-    if op.endswith("LSTM") and type == "INT8":
-        return "exact integer sums"
-    if type == "INT64" or (is_rescaled and type in SMALL_INTEGERS):
-        return "no INT64"
-    if op in ("CAST", "ONE_HOT") and has_int64:
-        return "no INT64"
-    return None
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("op", "type"), TAKEN)
 def test_operator(op, type, core_ml, request):
     """The precisions take turns."""
-    count = (6 if op in TILED and "/" not in type else 1) * request.config.getoption("--effort")
-    for number, graph in enumerate(instances(op, type, count), len(op + type)):
-        in_halves = number % 2
-        precision = "float16" if in_halves else "float32"
+
+    def attempt(number, graph):
+        in_halves = (number + len(op + type)) % 2
         if in_halves:
             gpus.round_inputs_to_halves(graph)
-        interpreter = graph.open(delegates=CoreML(precision=precision), strict=True)
-        compare = gpus.assert_close_in_halves if in_halves else assert_close
-        compare(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
-        for node in interpreter.delegation.nodes:
-            if node.delegate != "coreml":
-                reason = node.refusals["coreml"]
-                if "has a tensor of rank" in reason:
-                    tensors = interpreter.get_tensor_details()
-                    assert max(len(tensor["shape"]) for tensor in tensors) > 5
-                else:
-                    assert (part := excuse(op, type, graph)) and part in reason, reason
+        delegate = CoreML(precision="float16" if in_halves else "float32")
+        interpreter = graph.open(delegates=[delegate, "reference"], strict=True)
+        reason = refusal(interpreter, "coreml")
+        if reason is None:
+            compare = gpus.assert_close_in_halves if in_halves else assert_close
+            compare(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
+        elif "has a tensor of rank" in reason:
+            assert max(len(tensor["shape"]) for tensor in interpreter.get_tensor_details()) > 5
+        else:
+            assert always_needs_64_bits(op, type) or may_need_64_bits(op, graph), reason
+            assert ("exact integer sums" if op in LSTMS else "no INT64") in reason
+        return reason is None
+
+    if always_needs_64_bits(op, type):
+        assert not attempt(0, *instances(op, type, 1))
+    else:
+        count = (6 if op in TILED and "/" not in type else 1) * request.config.getoption("--effort")
+        until_taken(op, type, count, 0, attempt)
