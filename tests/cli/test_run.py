@@ -135,6 +135,16 @@ def test_a_detector(depute):
     assert report["runs"][0]["detections"][0]["label"] == "cat"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_detectors_labels_with_gaps(depute, first):
+    names = enumerate(published("inputs/coco_labels.txt").read_text().splitlines(), first)
+    Path("labels.txt").write_text("".join(f"{i} {name}\n" for i, name in names if name != "n/a"))
+    model, photo = published("ssd_mobilenet_v1_uint8.tflite"), published("inputs/cat.bmp")
+    report = depute.json("run", model, photo, "--labels=labels.txt", "--delegate=reference")
+    assert report["runs"][0]["detections"][0]["label"] == "cat"
+
+
 def test_a_folder_gives_json_lines_and_outlasts_a_bad_file(depute, capsys):
     Path("photos/more").mkdir(parents=True)
     Path("star.png").rename("photos/more/star.PNG")

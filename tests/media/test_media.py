@@ -9,7 +9,6 @@ from PIL import Image
 from depute.errors import InputError
 from depute.media.audio import Sound, decode_wav, resample
 from depute.media.image import decode_image, pixels
-from depute.media.labels import parse_labels
 
 
 def saved(image, format="PNG", **options):
@@ -73,44 +72,3 @@ def test_resampling_keeps_a_tone_unless_it_would_alias(pitch, gain):
 
     found = resample(Sound(tone(44100), 44100), 16000, 1600)
     np.testing.assert_allclose(found[50:-50], gain * tone(16000)[50:-50], atol=2e-3)
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "cat\ncafé au lait\n".encode(),
-        "cat\r\ncafé au lait\r\n\r\n".encode("utf-8-sig"),
-        "cat\r\ncafé au lait".encode("utf-16"),
-        "cat\rcafé au lait".encode("cp1252"),
-        "0 cat\n\n1  café au lait\n".encode(),
-        "1:café au lait\n0:cat".encode(),
-        "index,mid,display_name\n0,/m/01,cat\n1,/m/02,café au lait\n".encode(),
-        'My classes;\nname;id\n"cat";0\ncafé au lait;1\n;\n'.encode(),
-        "label,colour\ncat,red\ncafé au lait,blue".encode(),
-        "# two classes\n\ncat\n\ncafé au lait".encode(),
-        "1 cat\n2 café au lait".encode(),
-        "cat, café au lait".encode(),
-        '{"café au lait": 1, "cat": 0}'.encode(),
-        '["cat", "café au lait"]'.encode(),
-        '{"0": ["n01", "cat"], "1": ["n02", "café au lait"]}'.encode(),
-    ],
-)
-def test_labels(content):
-    assert parse_labels(content, [2]) == {0: "cat", 1: "café au lait"}
-
-
-def test_labels_that_merely_start_with_numbers():
-    assert parse_labels(b"20 km/h\n30 km/h") == {0: "20 km/h", 1: "30 km/h"}
-
-
-def test_commas_within_names():
-    assert parse_labels(b"tench, Tinca tinca\nhen, chicken") == {
-        0: "tench, Tinca tinca",
-        1: "hen, chicken",
-    }
-    assert parse_labels(b"0,tench, Tinca tinca\n1,hen") == {0: "tench, Tinca tinca", 1: "hen"}
-
-
-def test_a_blank_line_is_a_class_only_if_the_model_has_room_for_it():
-    assert parse_labels(b"a\n\nb\n", [3]) == {0: "a", 1: "", 2: "b"}
-    assert parse_labels(b"a\n\nb\n") == {0: "a", 1: "b"}

@@ -90,6 +90,14 @@ def test_files_from_windows(trace, encoding):
     assert rows(found["imports"], "line") == [2] and found["problems"] == []
 
 
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "utf-16-le"])
+def test_a_script_in_another_encoding(trace, encoding):
+    words = "Распознавание текста" if encoding == "cp1251" else "文字を認識する機能"
+    script = f'{APPLICATION}// {words}\ndependencies {{ api "a.b:c:1-{words[-2:]}" }}'
+    trace.write({"build.gradle": script.encode(encoding)})
+    assert rows(trace(".")["dependencies"], "coordinate") == [f"a.b:c:1-{words[-2:]}"]
+
+
 @pytest.mark.parametrize(
     ("lines", "active"),
     [

@@ -1,12 +1,12 @@
 """Label files: a name to a line, with or without its index, as CSV, or as JSON."""
 
-import codecs
 import csv
 import json
 import re
 from collections.abc import Collection, Iterator
 
 from depute.errors import InputError
+from depute.media.text import decode_text
 
 MAX_LABELS_BYTES = 64 << 20
 
@@ -26,42 +26,35 @@ _HEADINGS = (
     "category",
 )
 _MAX_ROWS_ABOVE = 4
+# What stands for a class that is not used, as in COCO's list.
+_PLACEHOLDER = re.compile(r"[?_-]+|n/?a|none|null|reserved|unknown|unused", re.IGNORECASE)
 
 
 def parse_labels(content: bytes, counts: Collection[int] = ()) -> Labels:
     """Where a file can be read in several ways, the model's numbers of classes decide."""
-    text = _decode(content)
+    text = decode_text(content)
     if "\0" in text:
         raise InputError("it is not a text file of labels")
     if not text.strip():
         raise InputError("it has no labels")
-    readings = list(_readings(text))
+    readings = list(_readings(text, counts))
     return next(
         (labels for labels in readings if max(labels, default=-1) + 1 in counts), readings[0]
     )
 
 
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
-
-
-def _readings(text: str) -> Iterator[Labels]:
-    """From the likeliest."""
+def _readings(text: str, counts: Collection[int]) -> Iterator[Labels]:
+    """Yields each way to read the text, the most likely first."""
     if (listed := _from_json(text)) is not None:
         yield listed
         return
     spaced = [line.strip() for line in re.split(r"\r\n|\r|\n", text.rstrip("\x1a").rstrip())]
     lines = [line for line in spaced if line.strip(",;\t ")]
     plain = [line for line in lines if not line.startswith(("#", "```"))]
-    if structured := _from_table(plain) or _from_numbered(plain):
-        yield structured
-        if min(structured) == 1:
-            yield {index - 1: name for index, name in structured.items()}
+    if indexed := _from_table(plain) or _from_numbered(plain, counts):
+        yield indexed
+        if min(indexed) == 1:
+            yield {index - 1: name for index, name in indexed.items()}
         return
     if len(lines) == 1 and len(row := _cells(lines, ";" if ";" in text else ",")[0]) > 1:
         yield dict(enumerate(row))
@@ -79,11 +72,31 @@ def _are_indices(numbers: list[int]) -> bool:
     return len(set(numbers)) == len(numbers) > 0 and min(numbers) <= 1
 
 
-def _from_numbered(lines: list[str]) -> Labels | None:
+def _are_class_names(labels: Labels) -> bool:
+    """Whether the names still tell the classes apart. Those of "1 star" and "2 stars" do not.
+
+    A few may repeat, as ImageNet's "crane" does, and more if the numbers start at 0, as indices do.
+    """
+    names = [n.lower().removesuffix("s") for n in labels.values() if not _PLACEHOLDER.fullmatch(n)]
+    distinct = len(set(names))
+    return distinct == len(names) or distinct > len(names) * (1 / 2 if 0 in labels else 2 / 3)
+
+
+def _from_numbered(lines: list[str], counts: Collection[int]) -> Labels | None:
+    """Lines that each start with their index."""
     matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
-    if len(matches) == len(lines) and _are_indices([int(match[1]) for match in matches]):
-        return {int(match[1]): _unquoted(match[2]) for match in matches}
-    return None
+    if len(matches) < len(lines) or not _are_indices([int(match[1]) for match in matches]):
+        return None
+    labels = {int(match[1]): _unquoted(match[2]) for match in matches}
+    return labels if _fit(labels, counts) and _are_class_names(labels) else None
+
+
+def _fit(indices: Collection[int], counts: Collection[int]) -> bool:
+    """Indices skip numbers only if the model has those classes, and so more than are listed."""
+    span = max(indices) - min(indices) + 1
+    if span == len(indices) or not counts or span in counts or max(indices) + 1 in counts:
+        return True
+    return len(indices) not in counts and span < max(counts)
 
 
 def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
@@ -118,7 +131,8 @@ def _from_table(lines: list[str]) -> Labels | None:
             indices = next(filter(_are_indices, numbers), None)
             if texts and (indices or named is not None):
                 names = columns[texts[-1] if named is None else named]
-                return dict(zip(indices or range(len(names)), names, strict=True))
+                labels = dict(zip(indices or range(len(names)), names, strict=True))
+                return labels if above or _are_class_names(labels) else None
     return None
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from depute.model import Subgraph
+from depute.model import Node, Subgraph
+from depute.ops.checks import custom_option
 
 # A keypoint is [y, x, score]. Positions are fractions of the image.
 Keypoints = list[list[float]]
@@ -56,16 +57,27 @@ def find(
 ) -> Findings:
     """`real` and `labels` are for each output. `size` is the input image's, if there is one."""
     names = next(filter(None, labels), {})
-    for node in graph.nodes:
-        if node.op == "TFLite_Detection_PostProcess" and {*node.outputs} <= {*graph.outputs}:
-            parts = [real[graph.outputs.index(tensor)][0] for tensor in node.outputs]
-            return Findings(detections=_post_processed(parts, names, top))
+    if node := _post_processing(graph):
+        parts = [real[graph.outputs.index(tensor)][0] for tensor in node.outputs]
+        return Findings(detections=_post_processed(parts, names, top))
     floats = [x[0] for x in real if x.dtype.kind == "f" and x.ndim > 1 and len(x) == 1 and x.size]
     if size is None:
         return Findings()
     with np.errstate(all="ignore"):
         found = _anchored(floats, names, size, top) or _pose(floats) or _landmarks(floats, size)
         return found or _map(real, names, top) or Findings()
+
+
+def class_counts(graph: Subgraph) -> set[int]:
+    """The numbers of classes that the outputs may stand for."""
+    if node := _post_processing(graph):
+        return {int(custom_option(node, "num_classes", 0))}
+    return {t.size if t.size in t.shape else t.shape[-1] for t in graph.outputs if t.shape}
+
+
+def _post_processing(graph: Subgraph) -> Node | None:
+    last = (node for node in graph.nodes if {*node.outputs} <= {*graph.outputs})
+    return next((node for node in last if node.op == "TFLite_Detection_PostProcess"), None)
 
 
 def _post_processed(

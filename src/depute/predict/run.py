@@ -17,7 +17,7 @@ from depute.model import Model
 from depute.model.metadata import Metadata, packed_file, read_metadata
 from depute.ops.quantized import dequantize
 from depute.predict import feeds
-from depute.predict.findings import Detection, Findings, Keypoints, Segment, find
+from depute.predict.findings import Detection, Findings, Keypoints, Segment, class_counts, find
 from depute.predict.inputs import Fitter, Settings
 from depute.predict.outputs import Output, summarise
 
@@ -133,7 +133,7 @@ class Predictor:
 
     def _read_labels(self, path: Path | None) -> list[Labels]:
         """For each output."""
-        counts = {tensor.shape[-1] for tensor in self.model.subgraphs[0].outputs if tensor.shape}
+        counts = class_counts(self.model.subgraphs[0])
         if path:
             content = read_file(path, MAX_LABELS_BYTES)
             with feeds.about(path):

@@ -6,6 +6,7 @@ from typing import Any
 
 from depute.errors import ModelError
 from depute.llm.bundles.bundle import MOST_METADATA_BYTES, MOST_TOKENIZER_BYTES, Bundle
+from depute.media.text import decode_text
 
 _NAMES = "tokenizer.json", "tokenizer.model"
 
@@ -60,11 +61,7 @@ def _settings(path: Path) -> dict[str, Any]:
 
 
 def _text(path: Path) -> str:
-    content = _content(path, MOST_METADATA_BYTES) if path.is_file() else b""
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        raise ModelError(f"{path}: it is not Unicode text") from None
+    return decode_text(_content(path, MOST_METADATA_BYTES)) if path.is_file() else ""
 
 
 def _content(path: Path, most: int) -> bytes:

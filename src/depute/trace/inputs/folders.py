@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from depute.media.text import decode_text
 from depute.trace import limits
 from depute.trace.formats.sandbox import Damaged
 from depute.trace.report import Problem
@@ -60,9 +61,7 @@ class Tree:
                 raise Damaged("it lies outside the tree, and was not read")
             if path.stat().st_size > limits.TEXT_BYTES:
                 raise Damaged(f"over the limit of {limits.TEXT_BYTES // limits.MIB} MiB for text")
-            data = path.read_bytes()
-            encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            return data.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+            return decode_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
         return ""
 
     def files(self, *folders: Path) -> list[Path]:
