@@ -3,6 +3,7 @@
 import os
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,12 +13,30 @@ from depute.delegates import Xnnpack
 from depute.delegates.litert import library
 from tests.support.cases import CASES, instances
 from tests.support.cases.layers import blockwise
+from tests.support.conformance import until_taken
 from tests.support.delegates import Picky, line, random_graph
 from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, assert_identical, grid, owners
 from tests.support.peer import litert, published
 
 pytest.importorskip("ai_edge_litert")
+
+# What XNNPACK is known to take some instances of. It may take more.
+_IN_FLOAT = """DIV SQUARED_DIFFERENCE MAXIMUM MINIMUM PRELU EXP ELU SIN COS FLOOR CEIL ROUND ABS NEG
+SQUARE RELU RELU6 RELU_N1_TO_1 HARD_SWISH LOG SQRT RSQRT GELU AVERAGE_POOL_2D SOFTMAX BATCH_MATMUL
+Convolution2DTransposeBias CONCATENATION"""
+_IN_BYTES_TOO = """ADD SUB MUL LEAKY_RELU LOGISTIC TANH QUANTIZE DEQUANTIZE MAX_POOL_2D MEAN SUM
+REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED
+RESHAPE TRANSPOSE DEPTH_TO_SPACE SPACE_TO_DEPTH SLICE SPLIT PAD"""
+_LAYERS = "CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"
+TAKEN = {
+    *((op, "FLOAT32") for op in _IN_FLOAT.split()),
+    *((op, type) for op in _IN_BYTES_TOO.split() for type in ("FLOAT32", "INT8", "UINT8")),
+    *((op, type) for op in _LAYERS for type in ("FLOAT32/INT8", "FLOAT32/INT4", "INT8/INT4")),
+    *((op, type) for op in ["FULLY_CONNECTED"] for type in ("FLOAT32/INT2", "INT8/INT2")),
+    *[("DEPTHWISE_CONV_2D", "INT8/INT4"), ("BATCH_MATMUL", "FLOAT32/INT8")],
+    ("CONCATENATION", "INT8"),
+}
 
 
 def on_xnnpack(g, *outputs, **arguments):
@@ -44,25 +63,36 @@ def cases():
         yield pytest.param(op, marks=[] if is_quick else [pytest.mark.slow])
 
 
+def attempt(op, type, _, g):
+    """Whether a refusal is right is for XNNPACK in LiteRT to say."""
+    it = on_xnnpack(g)
+    is_taken = owners(it) == ["xnnpack"]
+    if is_taken:
+        # It has its own way to quantize a dynamic-range layer's inputs, and to resize.
+        got, wanted = g.runs(it), g.runs(g.open(delegates="reference"))
+        if type.startswith("FLOAT32/INT"):
+            np.testing.assert_allclose(got, wanted, atol=0.08, err_msg=str(g))
+        else:
+            assert_close(got, wanted, g, steps=1 + (op == "RESIZE_BILINEAR"))
+    # Narrow weights are widened and a shape of [-1] is resolved, which it may then take.
+    is_flattening = op == "RESHAPE" and len(it.get_output_details()[0]["shape"]) == 1
+    if owners(it) and not type.endswith(("INT4", "INT2")) and not is_flattening:
+        theirs = in_litert(g)
+        assert is_taken == (theirs is not None), (type, str(g))
+        if is_taken:
+            assert_identical(g.runs(it), theirs, g)
+    return is_taken
+
+
 @pytest.mark.parametrize("op", [*cases()])
 def test_operator(op, request):
+    count = 2 * request.config.getoption("--effort")
     for type in (type for other, type in CASES if other == op):
-        for g in instances(op, type, 2 * request.config.getoption("--effort")):
-            it = on_xnnpack(g)
-            if owners(it) == ["xnnpack"]:
-                # It has its own way to quantize a dynamic-range layer's inputs, and to resize.
-                got, wanted = g.runs(it), g.runs(g.open(delegates="reference"))
-                if type.startswith("FLOAT32/INT"):
-                    np.testing.assert_allclose(got, wanted, atol=0.08, err_msg=str(g))
-                else:
-                    assert_close(got, wanted, g, steps=1 + (op == "RESIZE_BILINEAR"))
-            # Narrow weights are widened and a shape of [-1] is resolved, which it may then take.
-            is_flattening = op == "RESHAPE" and len(it.get_output_details()[0]["shape"]) == 1
-            if owners(it) and not type.endswith(("INT4", "INT2")) and not is_flattening:
-                theirs = in_litert(g)
-                assert (owners(it) == ["xnnpack"]) == (theirs is not None), (type, str(g))
-                if theirs is not None:
-                    assert_identical(g.runs(it), theirs, g)
+        if (op, type) in TAKEN:
+            until_taken(op, type, count, 0, partial(attempt, op, type))
+        else:
+            for g in instances(op, type, count):
+                attempt(op, type, 0, g)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -9,6 +9,7 @@ from depute.delegates import Nnapi
 from depute.delegates.nnapi.rules import RULES
 from tests.stand_ins.nnapi.control import LEVELS
 from tests.support.cases import CASES, instances
+from tests.support.conformance import until_taken
 from tests.support.graphs import Graph, assert_close, grid, owners
 from tests.support.mutation import exercise, rewritten
 
@@ -16,6 +17,13 @@ TYPES = "FLOAT32", "UINT8", "INT8"
 WITH_RULES = [(op, type) for op, type in CASES if {op, f"CUSTOM:{op}"} & RULES.keys()]
 # Their random cases are mostly of kinds that are refused, so they have their own tests.
 COVERED = [(op, t) for op, t in WITH_RULES if t in TYPES and op not in ("CAST", "GATHER")]
+# The other cases of which NNAPI takes some instances.
+ALSO_TAKEN = [
+    *((op, "INT32") for op in ("ARG_MAX", "ARG_MIN", "CAST")),
+    *((op, "INT8/INT4") for op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")),
+    *((op, "FLOAT32/computed") for op in ("FULLY_CONNECTED", "POW")),
+    *[("CAST", "UINT8"), ("FULLY_CONNECTED", "INT8/INT2")],
+]
 # All that may be said against a covered operator, at the newest level.
 EXCUSES = {
     "CONV_2D": "no dilation for groups",
@@ -67,11 +75,19 @@ def test_the_main_layers(op, level, android):
 
 
 @pytest.mark.slow
-def test_other_types_are_right_or_refused(android):
+def test_other_types_that_are_taken(android):
     android()
-    for op, type in sorted({*WITH_RULES} - {*COVERED}):
+    for op, type in ALSO_TAKEN:
+        until_taken(op, type, 1, 0, lambda _, graph: refusal(graph) is None)
+
+
+@pytest.mark.slow
+def test_the_remaining_types_are_refused(android):
+    android()
+    excuse = "is not supported|is computed at run time|and its input float|has rank [5-9]"
+    for op, type in sorted({*WITH_RULES} - {*COVERED, *ALSO_TAKEN}):
         for graph in with_a_node(instances(op, type, 1)):
-            assert (refusal(graph) or f"{op}: ").startswith(f"{op}: ")
+            assert re.match(f"{op}: .*({excuse})", refusal(graph) or "taken"), (op, type)
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """`openvino` on the CPU against `reference`: what it takes, and what it has to refuse."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from depute.delegates import OpenVino
 from depute.delegates.openvino import bridge
 from depute.delegates.openvino.operators import FLOAT_ONLY, TAKEN
 from tests.support.cases import CASES, instances
+from tests.support.conformance import refusal, until_taken
 from tests.support.delegates import Picky, random_graph
 from tests.support.graphs import Graph, assert_close, grid, owners
 from tests.support.peer import published
@@ -39,19 +41,26 @@ def operators():
         yield pytest.param(op, marks=[] if op in ("CONV_2D", "ADD") else [pytest.mark.slow])
 
 
+def attempt(op, type, _, g):
+    it = on_cpu(g)
+    if reason := refusal(it, "openvino"):
+        assert PARTLY[op] in reason
+        return False
+    assert_close(g.run(it), g.expected(), (type, str(g)))
+    return True
+
+
 @pytest.mark.parametrize("op", [*operators()])
 def test_operator(op, request):
+    count = request.config.getoption("--effort")
     for type in (type for other, type in CASES if other == op):
         is_real = type in ("FLOAT32", "FLOAT16", "BOOL", "FLOAT32/computed")
         is_taken = is_real or (op not in FLOAT_ONLY and type in EIGHT_BIT)
-        for g in instances(op, type, request.config.getoption("--effort")):
-            it = on_cpu(g)
-            for node in it.delegation.nodes:
-                if node.delegate == "openvino":
-                    assert is_taken, (type, str(g))
-                    assert_close(g.run(it), g.expected(), (type, str(g)))
-                elif is_taken:
-                    assert PARTLY[op] in node.refusals["openvino"]
+        if is_taken and op != "GATHER":  # whose random indices are all computed
+            until_taken(op, type, count, 0, partial(attempt, op, type))
+            continue
+        for g in instances(op, type, count):
+            assert not g.feeds or refusal(on_cpu(g), "openvino"), (type, str(g))
 
 
 def test_other_operators_never_reach_it(monkeypatch):
