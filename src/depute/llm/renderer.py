@@ -2,28 +2,25 @@
 
 Jinja's sandbox keeps a template from Python's objects, but not from taking all the time and
 memory that there is. So it runs in a process of its own, which is quick to start since this file
-imports nothing from depute.
+imports none of the runtime.
 """
 
 import faulthandler
 import json
 import re
-import sys
 import time
-from contextlib import suppress
 from functools import cache
 from typing import Any, NoReturn
+
+from depute.system.process import become_child
 
 MOST_BYTES = 1 << 30
 MOST_ADDED_CHARACTERS = 1 << 20
 
 
 def serve() -> None:
-    with suppress(ImportError, ValueError, OSError):  # not every system can limit it
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
-    for line in sys.stdin.buffer:
+    requests, answers = become_child(MOST_BYTES)
+    for line in requests:
         source, variables, seconds = json.loads(line)
         faulthandler.dump_traceback_later(seconds, exit=True)
         try:
@@ -35,7 +32,8 @@ def serve() -> None:
             cause = "it needs too much memory" if type(error) is MemoryError else str(error)
             answer = dict(error=cause[:500] or type(error).__name__)
         faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(answer), flush=True)
+        answers.write(json.dumps(answer).encode() + b"\n")
+        answers.flush()
 
 
 @cache
@@ -59,8 +57,3 @@ def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:
 
 def _refuse(message: str) -> NoReturn:
     raise ValueError(message)
-
-
-if __name__ == "__main__":
-    sys.path[:] = sys.argv[1:]
-    serve()

@@ -1,8 +1,6 @@
 """A conversation as the text that the model was trained to continue."""
 
 import json
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -12,6 +10,7 @@ from depute.llm import renderer
 from depute.llm.bundles.bundle import Affixes, Bundle
 from depute.llm.tokenizer import REQUIREMENTS
 from depute.runtime.foreign import missing
+from depute.system.process import Process, interruptible
 
 MOST_SECONDS = 10.0
 
@@ -25,7 +24,7 @@ class Template:
         self._source, self._affixes = bundle.template, bundle.affixes
         self._preamble = bundle.preamble
         self._variables = dict(bos_token=bos_token, eos_token=eos_token, add_generation_prompt=True)
-        self._renderer: subprocess.Popen[bytes] | None = None
+        self._renderer: Process | None = None
 
     def render(self, messages: Messages) -> str:
         """It ends where the model's next turn begins."""
@@ -67,16 +66,8 @@ class Template:
         return answer["text"]
 
     def _ask(self, request: bytes) -> bytes:
-        # In a session of its own, it does not get the terminal's Ctrl-C.
-        self._renderer = process = self._renderer or subprocess.Popen(
-            [sys.executable, renderer.__file__, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        assert process.stdin and process.stdout
+        self._renderer = process = self._renderer or Process(renderer.__name__, is_bare=True)
         with suppress(OSError):  # it has ended, and so gives no answer
             process.stdin.write(request)
             process.stdin.flush()
-        return process.stdout.readline()
+        return interruptible(process.stdout.readline)

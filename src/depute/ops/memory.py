@@ -6,6 +6,7 @@ import sys
 from functools import cache
 
 from depute.errors import PrepareError
+from depute.system import memory
 
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 
@@ -28,7 +29,4 @@ def _limit(setting: str) -> int:
         if not match:
             raise PrepareError(f"DEPUTE_MAX_MEMORY is {setting!r}: give a size such as 512M or 4G")
         return int(float(match[1]) * 2 ** _UNITS[match[2]])
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):  # Windows refuses memory that it lacks
-        return sys.maxsize
+    return memory.physical() or sys.maxsize

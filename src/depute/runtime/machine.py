@@ -14,7 +14,20 @@ _CPU_FIELDS = "model name", "Model", "Hardware", "CPU part"
 @cache
 def machine() -> str:
     """Stored choices are found by this text, so a change to it is a change of their format."""
-    return f"{_processor()}, {os.cpu_count() or 1} CPUs, {platform.system()} {platform.machine()}"
+    return f"{_processor()}, {os.cpu_count() or 1} CPUs, {platform.system()} {architecture()}"
+
+
+def architecture() -> str:
+    """That which this Python was built for, named as by `platform.machine`.
+
+    On Windows that function names the hardware, which may be an Arm CPU that emulates x86.
+    """
+    if sys.platform == "win32":
+        import sysconfig
+
+        if (built_for := sysconfig.get_platform()) in ("win-amd64", "win-arm64"):
+            return built_for.removeprefix("win-").upper()
+    return platform.machine()
 
 
 def usable_cores() -> int:

@@ -1,7 +1,6 @@
 """Times the candidates in turns, so that the machine's moods fall on all alike."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from depute.choose.results import Report
 from depute.choose.timing.entrant import Entrant
 from depute.choose.timing.latency import Round
 from depute.choose.trial.trials import Trials
+from depute.system import memory
 
 # A device within this many degrees of how it began is cold again.
 _COOL, _LONGEST_WAIT = 3, 300
@@ -154,8 +154,5 @@ class Race:
 
 def _is_short_of_memory(waiting: Sequence[Entrant]) -> bool:
     """Then those that have started are timed before another starts."""
-    try:
-        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
-        physical = math.inf  # type: ignore[assignment]
+    physical = memory.physical() or math.inf
     return sum(entrant.known.peak_memory_bytes or 0 for entrant in waiting) > physical / 4

@@ -3,13 +3,12 @@
 import os
 import pickle
 import queue
-import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
 import cloudpickle
@@ -18,14 +17,8 @@ from depute.choose import wording
 from depute.choose.results import Status
 from depute.choose.workload import Workload
 from depute.ops.custom import registered
+from depute.system.process import Process, describe_exit, interruptible
 
-# Unlike multiprocessing, this does not run the user's script again.
-_PROGRAM = """
-import sys
-sys.path[:] = sys.argv[1:]
-from depute.choose.trial.serve import serve
-serve()
-"""
 _TO_BOOT, _TO_LEAVE = 120, 2
 
 
@@ -57,15 +50,7 @@ class Child:
         self._setup: object = workload, threads, registered(), deadline
         self._is_busy, self._messages = False, queue.SimpleQueue[Any]()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        # In a session of its own, it does not get the terminal's Ctrl-C.
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={"OPENBLAS_NUM_THREADS": str(threads), **os.environ},  # or NumPy takes every core
-            start_new_session=True,
-        )
+        self._process = Process("depute.choose.trial.serve", log=self._log, threads=threads)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def ask(self, method: str, *arguments: object) -> Any:
@@ -80,9 +65,10 @@ class Child:
         self._send((method, cloudpickle.dumps(arguments)))
 
     def answer(self, grace: float = 0) -> Any:
+        receive = partial(self._messages.get, timeout=self._deadline + grace)
         while True:
             try:
-                message = self._messages.get(timeout=self._deadline + grace)
+                message = interruptible(receive)
             except queue.Empty:
                 limit = wording.time(self._deadline * 1e3)
                 problem = f"it hangs: it timed out while {self._stage}, at the deadline of {limit}"
@@ -102,37 +88,29 @@ class Child:
 
     def close(self) -> None:
         process = self._process
-        assert process.stdin
         try:
             if not self._is_busy:
                 with suppress(OSError, subprocess.TimeoutExpired):
                     process.stdin.close()
                     process.wait(_TO_LEAVE)
         finally:
-            if process.returncode is None:
-                self._kill()
+            self._kill()
             with suppress(OSError):
                 process.stdin.close()
             self._log.close()
 
     def _kill(self) -> None:
-        """With whatever it started."""
-        with suppress(OSError):
-            if sys.platform != "win32":
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.kill()
+        self._process.kill()
         with suppress(subprocess.TimeoutExpired):  # a driver can make a process unkillable
             self._process.wait(_TO_LEAVE)
 
     def _send(self, message: object) -> None:
-        assert self._process.stdin
         content, self._is_busy = cloudpickle.dumps(message), True
         with suppress(OSError):  # if it has died, its answer says how
             self._process.stdin.write(content)
             self._process.stdin.flush()
 
     def _listen(self) -> None:
-        assert self._process.stdout
         with suppress(Exception), self._process.stdout as answers:
             while True:
                 self._messages.put(pickle.load(answers))
@@ -142,10 +120,7 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_TO_LEAVE)
         self._kill()
-        status = self._process.returncode or 0
-        how = f"exit status {status}"
-        with suppress(ValueError):
-            how = f"{signal.Signals(-status).name} ({signal.strsignal(-status)})"
+        how = describe_exit(self._process.returncode or 0)
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 300, 0))
         words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
         return f"it crashed with {how} while {self._stage}" + (f": {words}" if words else "")

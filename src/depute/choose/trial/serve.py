@@ -3,7 +3,6 @@
 import faulthandler
 import os
 import pickle
-import sys
 from contextlib import suppress
 
 from depute.choose.results import Status
@@ -11,14 +10,11 @@ from depute.choose.trial.worker import Worker
 from depute.errors import DelegateError, PrepareError
 from depute.ops.registry import operators
 from depute.runtime.availability import why_unavailable
+from depute.system.process import become_child
 
 
 def serve() -> None:
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # What a delegate prints or reads must stay out of the conversation.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    _leave_no_core_file()
+    requests, answers = become_child()
     workload, threads, custom_ops, deadline = pickle.load(requests)
     if custom_ops:
         operators().update(custom_ops)
@@ -57,10 +53,3 @@ def failure(method: str, error: Exception) -> tuple[Status, str]:
         return "failed", str(error)
     kind = "" if isinstance(error, PrepareError) else f"{type(error).__name__}: "
     return "failed", f"it failed: {kind}{error}"
-
-
-def _leave_no_core_file() -> None:
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

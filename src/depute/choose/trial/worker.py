@@ -1,6 +1,5 @@
 """What the child process can be asked to do with its delegate."""
 
-import sys
 import time
 from array import array
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ from depute.choose.workload import Workload, has_memory, run
 from depute.runtime import registry
 from depute.runtime.chain import Request, create, device_of
 from depute.runtime.plan import Plan
+from depute.system import memory
 
 _MOST_TIMES_KEPT = 512
 # The first run may compile, so it says little.
@@ -137,14 +137,7 @@ class Worker:
         return profile.profile(self._workload, self._delegate, self._threads, self._note)
 
     def peak_memory(self) -> int | None:
-        """Linux's `ru_maxrss` would count the parent's."""
-        with suppress(OSError, StopIteration), open("/proc/self/status", "rb") as file:
-            return int(next(line for line in file if line.startswith(b"VmHWM")).split()[1]) << 10
-        if sys.platform == "darwin":
-            import resource
-
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        return None
+        return memory.peak()
 
     def close(self) -> None:
         if hasattr(self, "_delegate"):

@@ -3,25 +3,15 @@
 import atexit
 import contextlib
 import faulthandler
-import os
 import pickle
 import subprocess
-import sys
+from functools import partial
 from importlib import import_module
 from typing import Any
 
+from depute.system.process import Process, become_child, interruptible
 from depute.trace import limits
 
-# The current folder may be the app's, and must not be on the child's path before it imports.
-# It needs none of the runtime, so the package is put in place without running its __init__.
-_START = f"""
-import sys
-sys.path[:] = sys.argv[1:]
-from importlib.util import find_spec, module_from_spec
-sys.modules["depute"] = module_from_spec(find_spec("depute"))
-from {__name__} import serve
-serve()
-"""
 _OUT_OF_TIME = 1  # faulthandler's exit status
 
 
@@ -31,18 +21,17 @@ class Damaged(Exception):
 
 class Sandbox:
     def __init__(self) -> None:
-        self._child: subprocess.Popen | None = None
+        self._child: Process | None = None
         atexit.register(self.close)
 
     def read(self, reader: str, size: int, *arguments: object) -> Any:
         """Calls `read` in the module of that name. The file's size sets the time that it gets."""
         seconds = limits.PARSER_SECONDS + size // limits.PARSER_BYTES_A_SECOND
-        child = self._child = self._child or self._start()
-        assert child.stdin and child.stdout
+        child = self._child = self._child or Process(__name__, is_bare=True)
         try:
             pickle.dump((reader, seconds, arguments), child.stdin)
             child.stdin.flush()
-            answer = pickle.load(child.stdout)
+            answer = interruptible(partial(pickle.load, child.stdout))
         except (EOFError, OSError, pickle.UnpicklingError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(1)
@@ -62,29 +51,14 @@ class Sandbox:
             with contextlib.suppress(OSError), child:
                 child.kill()
 
-    def _start(self) -> subprocess.Popen:
-        return subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
-
 
 sandbox = Sandbox()
 
 
 def serve() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a library may print
-    if sys.platform == "linux":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with contextlib.suppress(ValueError):  # it is lower already
-            resource.setrlimit(resource.RLIMIT_DATA, (limits.PARSER_MEMORY,) * 2)
+    requests, answers = become_child(limits.PARSER_MEMORY)
     while True:
-        pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
+        pickle.dump(_answer(*pickle.load(requests)), answers)
         answers.flush()
 
 

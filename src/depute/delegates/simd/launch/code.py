@@ -3,10 +3,12 @@
 import ctypes
 import mmap
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-_WINDOWS_EXECUTE_READ = 0x20
+if sys.platform == "win32":
+    from depute.system import windows
 
 
 class Code(NamedTuple):
@@ -21,12 +23,14 @@ class Executable:
     def __init__(self, code: Code) -> None:
         self._entries, size = code.entries, max(len(code.text), 1)
         if sys.platform == "win32":
-            self._memory = mmap.mmap(-1, size)
+            self.address = windows.allocate(size)
+            # Not at exit, when a worker may still be running it.
+            weakref.finalize(self, windows.free, self.address).atexit = False
         else:
             self._memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-        self._memory.write(code.text)
-        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        _allow_running(ctypes.c_void_p(self.address), ctypes.c_size_t(size))
+            self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
+        ctypes.memmove(self.address, code.text, len(code.text))
+        _allow_running(self.address, size)
 
     def function(self, name: str, arguments: int) -> Callable[..., None]:
         """It takes addresses or integers, and releases the GIL."""
@@ -36,12 +40,11 @@ class Executable:
         return function
 
 
-def _allow_running(start: ctypes.c_void_p, size: ctypes.c_size_t) -> None:
+def _allow_running(address: int, length: int) -> None:
     if sys.platform == "win32":
-        before, protect = ctypes.c_uint32(), ctypes.windll.kernel32.VirtualProtect
-        if not protect(start, size, _WINDOWS_EXECUTE_READ, ctypes.byref(before)):
-            raise ctypes.WinError()
+        windows.make_executable(address, length)
         return
+    start, size = ctypes.c_void_p(address), ctypes.c_size_t(length)
     system = ctypes.CDLL(None, use_errno=True)
     if system.mprotect(start, size, mmap.PROT_READ | mmap.PROT_EXEC):
         raise OSError(ctypes.get_errno(), "the system does not let generated code run")

@@ -1,13 +1,13 @@
 """What this CPU can do. Features have LLVM's names, but asking LLVM would mean loading it."""
 
 import ctypes
-import platform
 import struct
 import sys
 from functools import cache
 from typing import NamedTuple
 
 from depute.delegates.simd.launch.code import Code, Executable
+from depute.runtime import machine
 
 X86, ARM = "x86_64", "aarch64"
 _ARCHITECTURES = {"x86_64": X86, "amd64": X86, "aarch64": ARM, "arm64": ARM}
@@ -25,7 +25,7 @@ class Cpu(NamedTuple):
 
 @cache
 def host() -> Cpu:
-    architecture = _ARCHITECTURES.get(platform.machine().lower())
+    architecture = _ARCHITECTURES.get(machine.architecture().lower())
     if architecture is None or sys.maxsize < 2**32:
         raise OSError("there are kernels only for 64-bit x86 and Arm")
     name, features, size = _x86() if architecture == X86 else _arm()
@@ -79,6 +79,11 @@ def _arm() -> tuple[str, dict[str, int], int]:
         features["dotprod"] = _sysctl("hw.optional.arm.FEAT_DotProd")
         features["i8mm"] = _sysctl("hw.optional.arm.FEAT_I8MM")
         return "Apple silicon", features, _sysctl("hw.l2cachesize")
+    if sys.platform == "win32":
+        is_present = ctypes.windll.kernel32.IsProcessorFeaturePresent
+        features["dotprod"] = is_present(43)  # PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE
+        features["i8mm"] = is_present(66)  # PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE
+        return "Arm", features, 0
     if sys.platform in ("linux", "android"):
         capabilities = ctypes.CDLL(None).getauxval
         features["dotprod"] = capabilities(16) >> 20 & 1  # AT_HWCAP: HWCAP_ASIMDDP

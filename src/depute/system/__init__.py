@@ -1,0 +1,1 @@
+"""What differs between operating systems: memory, child processes and frozen programs."""
