@@ -45,7 +45,7 @@ import tensorflow as tf
 print(tf.keras, tf.lite.TFLiteConverter, tf.lite.Interpreter.__module__)
 print(tf.lite.experimental.load_delegate.__module__)
 """
-    assert script(tmp_path, program) == ["real", "real", *["depute.interpreter.interpreter"] * 2]
+    assert script(tmp_path, program) == ["real", "real", *["depute"] * 2]
 
 
 def test_installing_after_litert_was_imported():
@@ -68,7 +68,7 @@ if __name__ == "__main__":
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(pool.apply_async(where).get(60))
 """
-    assert script(tmp_path, program) == ["depute.interpreter.interpreter"]
+    assert script(tmp_path, program) == ["depute"]
 
 
 def test_a_module_and_its_exit_status(tmp_path):

@@ -7,6 +7,7 @@ from depute.errors import DelegateError, DelegateWarning, InvokeError, ModelErro
 from depute.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from depute.model import Node, Quantization, Tensor
 from depute.ops.custom import register_op
+from depute.runtime import fork as _fork
 from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.report import Delegation, NodeReport
 from depute.version import __version__ as __version__
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from depute.choose import bench, check, tune
 else:
 
+    @_fork.held_off
     def __getattr__(name: str) -> object:
         """A program that only runs models does not wait for these to be imported."""
         if name == "llm":
@@ -53,3 +55,7 @@ __all__ = [
     "shim",
     "tune",
 ]
+
+# So that pickles and tracebacks name this package, and not a module that may move.
+for _export in filter(callable, map(globals().get, __all__)):
+    _export.__module__ = __name__

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
+from depute.runtime import fork
 
 if TYPE_CHECKING:
     from depute.choose.benchmark import bench
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {"bench": "benchmark", "check": "checking", "to_html": "page", "tune": "tuning"}
 
+    @fork.held_off
     def __getattr__(name: str) -> object:
         """Each trial's process imports this package, and needs none of these."""
         if name not in _HOMES:

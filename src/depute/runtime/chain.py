@@ -1,5 +1,6 @@
 """An interpreter's delegates in the order that they are asked, and what a failure does to them."""
 
+import logging
 import os
 import sys
 import threading
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from depute.errors import DelegateError, DelegateWarning
 from depute.model import Node
-from depute.runtime import registry
+from depute.runtime import fork, registry
 from depute.runtime.accelerators import accelerators
 from depute.runtime.delegate import Delegate
 from depute.runtime.reference import Reference
@@ -28,6 +29,12 @@ LEAST_SHARE = 0.9
 # How many chains hold each delegate, by id: one that is shared is closed by its last user.
 _users: Counter[int] = Counter()
 _users_lock = threading.RLock()
+
+
+@fork.in_each_child
+def _free_the_lock() -> None:
+    global _users_lock
+    _users_lock = threading.RLock()
 
 
 class Lineup(NamedTuple):
@@ -77,6 +84,7 @@ class Chain:
         last = [type(each) for each in delegates].index(Reference)
         return Lineup(tuple(delegates[: last + 1]), threads or 1, unproven)
 
+    @fork.held_off
     def add(self, request: Request) -> None:
         """The newcomer is asked after those that were added before it, and before the CPU."""
         delegate = self._create(request)
@@ -103,6 +111,7 @@ class Chain:
         self.keep_only(())
         self._dismiss([*self._on_call])
 
+    @fork.held_off
     def _fill(self, requests: Sequence[Request]) -> None:
         for request in requests:  # a mistyped name is an error wherever it stands
             if isinstance(request, str) and request != "auto":
@@ -233,8 +242,7 @@ def _release(delegate: Delegate) -> None:
 
 
 def _log(error: Exception, message: str, name: str) -> None:
-    if logging := sys.modules.get("logging"):  # if nobody has imported it, nobody is listening
-        logging.getLogger("depute").debug(message, name, exc_info=error)
+    logging.getLogger("depute").debug(message, name, exc_info=error)
 
 
 def _callers_level() -> int:

@@ -61,7 +61,10 @@ class Xnnpack(_Bridged):
 
 
 class External(_Bridged):
-    """A vendor's library with LiteRT's interface for external delegates."""
+    """A vendor's library with LiteRT's interface for external delegates.
+
+    `depute.load_delegate` makes one.
+    """
 
     def __init__(self, library: str | os.PathLike, options: Mapping[Any, Any]) -> None:
         self._library = os.fsdecode(library)
