@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -133,3 +135,15 @@ def test_a_nan_does_not_outlive_its_text(wired, net):
     wire.arm(np.nan, 8)
     assert np.isnan(model.perplexity("Hello there"))
     np.testing.assert_allclose(model.logits("Hi"), net.logits(bytes_as_tokens("Hi")), atol=1e-4)
+
+
+def test_threads_that_share_a_model_get_their_own_answers(model):
+    def work(first):
+        tokens = [first, first + 1, first + 2]
+        return model.generate(tokens, temperature=0, max_tokens=4).tokens, model.perplexity(tokens)
+
+    wanted = [work(first) for first in range(40, 44)]
+    with ThreadPoolExecutor(4) as pool:
+        got = [*pool.map(work, range(40, 44))]
+    assert [tokens for tokens, _ in got] == [tokens for tokens, _ in wanted]
+    assert [score for _, score in got] == pytest.approx([score for _, score in wanted])

@@ -1,12 +1,16 @@
 """Puts every buffer against a page that faults, so that a stray read or write ends the process."""
 
 import ctypes
+import math
 import mmap
 
 import numpy as np
 
+from depute.delegates.simd.launch.program import Constants
 from depute.ops.memory import check_room
 from depute.runtime import arena
+
+find = Constants.__getitem__
 
 
 def guarded(size, side):
@@ -32,6 +36,16 @@ def install(monkeypatch, side):
         memory[:] = 0xFF
         return memory
 
+    def constant(constants, digest):
+        content = find(constants, digest)
+        copy = guarded(content.size, side)
+        copy[:] = content
+        return copy
+
+    monkeypatch.setattr(Constants, "__getitem__", constant)
+    monkeypatch.setattr(arena, "LEAST_SHARED", math.inf)
     monkeypatch.setattr(arena, "aligned", lambda size: guarded(size, side))
     monkeypatch.setattr(arena, "in_a_row", lambda sizes: [guarded(size, side) for size in sizes])
-    monkeypatch.setattr(arena, "allocate", lambda blocks: [scratch(block) for block in blocks])
+    monkeypatch.setattr(
+        arena, "allocate", lambda blocks, _=None: [scratch(block) for block in blocks]
+    )

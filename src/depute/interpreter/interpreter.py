@@ -15,10 +15,13 @@ from depute.interpreter.call import call
 from depute.interpreter.signature import SignatureRunner
 from depute.interpreter.tensors import Details
 from depute.model import Model, load, parse
+from depute.model.file import stamp_of
+from depute.runtime import fork
 from depute.runtime.chain import Chain, Request, listed
 from depute.runtime.context import Context
 from depute.runtime.delegate import Delegate
 from depute.runtime.executor import Executor
+from depute.runtime.guard import Guard, busy
 from depute.runtime.plan import cleared
 from depute.runtime.registry import BUILT_IN
 from depute.runtime.report import Delegation
@@ -36,7 +39,10 @@ class OpResolverType(enum.Enum):
 
 
 class Interpreter:
-    """Runs a `.tflite` model. One thread at a time may use it.
+    """Runs a `.tflite` model.
+
+    One thread at a time may use it, and another gets a `RuntimeError` meanwhile. Only whole calls,
+    as in `interpreter(x)`, wait their turn.
 
     `delegates` is a name, a `Delegate` or a list of them, asked in order. What they leave goes to
     `simd`, then to `reference`. One that fails is dropped with a warning, or raises
@@ -89,7 +95,7 @@ class Interpreter:
         threads: int | None,
         keep_all: bool,
     ) -> None:
-        self._model, self._requests = model, requests
+        self._model, self._requests, self._guard = model, requests, Guard()
         self._signatures = {signature.key: signature for signature in model.signatures}
         self._chain = Chain(requests, strict)
         self._close = weakref.finalize(self, self._chain.close)
@@ -104,25 +110,33 @@ class Interpreter:
 
         Returns the output, or a tuple of several, which can also be indexed by name.
         """
-        return call(self._main, self._model.signatures, inputs, named)
+        return self._guard.in_turn(call, self._main, self._model.signatures, inputs, named)
 
     def allocate_tensors(self) -> None:
         """Infers shapes, hands the nodes to delegates and has them prepare."""
-        self._main.allocate()
+        self._guard.alone(self._main.allocate)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copies a value, of the tensor's exact type and shape, into it."""
+        if self._guard.thread:
+            self._guard.check()
         tensors.write(self._main, tensor_index, value)
 
     def invoke(self) -> None:
         if not self._main.buffers and not self._main.plan:
             raise RuntimeError("Invoke called on model that is not ready: call allocate_tensors()")
-        self._main.invoke()
+        self._guard.alone(self._main.invoke)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of the tensor's value."""
         executor = self._executor(subgraph_index) if subgraph_index else self._main
-        return tensors.read(executor, tensor_index)
+        guard, entries = self._guard, self._guard.entries
+        if guard.thread:
+            guard.check()
+        value = tensors.read(executor, tensor_index)
+        if guard.entries != entries:  # a run began during the copy
+            raise busy()
+        return value
 
     def tensor(self, tensor_index: int) -> Callable[[], np.ndarray]:
         """A function that returns a view on the tensor's memory, valid until it is resized."""
@@ -130,10 +144,11 @@ class Interpreter:
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Call `allocate_tensors` next. With `strict`, only dimensions stored as -1 may change."""
-        tensors.resize(self._main, input_index, tensor_size, strict)
+        self._guard.alone(tensors.resize, self._main, input_index, tensor_size, strict)
 
     def reset_all_variables(self) -> None:
         """As in LiteRT, this resets recurrent layers, and not resource variables."""
+        self._guard.check()
         for key, value in self._context.resources.entries.items():
             cleared(value, key)
 
@@ -148,7 +163,7 @@ class Interpreter:
         if signature_key not in self._signatures:
             raise ValueError(f'Invalid signature_key provided: "{signature_key}".')
         signature = self._signatures[signature_key]
-        return SignatureRunner(self, self._executors[signature.subgraph], signature)
+        return SignatureRunner(self, self._guard, self._executors[signature.subgraph], signature)
 
     # Delegates
 
@@ -156,7 +171,9 @@ class Interpreter:
     def delegation(self) -> Delegation:
         """Where each operator of the main subgraph runs, and of each signature called so far."""
         used = (e for e in self._executors if e is self._main or e.plan)
-        reports = [executor.allocate().delegation() for executor in used]
+        # Any thread may ask about a model that is ready, even while it runs.
+        plans = ((e.is_allocated and e.plan) or self._guard.in_turn(e.allocate) for e in used)
+        reports = [plan.delegation() for plan in plans]
         return Delegation(
             tuple(node for report in reports for node in report.nodes),
             tuple(node for report in reports for node in report.folded),
@@ -164,6 +181,9 @@ class Interpreter:
 
     def modify_graph_with_delegate(self, delegate: Request) -> None:
         """Offers a delegate what the earlier ones left to the CPU. Tensors keep their values."""
+        self._guard.alone(self._add_delegate, delegate)
+
+    def _add_delegate(self, delegate: Request) -> None:
         if not self._close.alive:
             raise RuntimeError("the interpreter is closed")
         before = self._chain.delegates
@@ -180,6 +200,9 @@ class Interpreter:
 
     def bind_buffer(self, tensor_index: int, buffer: Any) -> None:
         """Keeps an input or an output in a delegate's device buffer from now on. None ends that."""
+        self._guard.alone(self._bind, tensor_index, buffer)
+
+    def _bind(self, tensor_index: int, buffer: Any) -> None:
         main = self._main
         if tensors.stored(main, tensor_index) not in (*main.stored.inputs, *main.stored.outputs):
             raise ValueError(f"tensor {tensor_index} is not an input or an output")
@@ -198,7 +221,13 @@ class Interpreter:
         main.bind(tensor_index, owners[-1], buffer)
 
     def close(self) -> None:
-        """Closes the delegates now, instead of when the interpreter is collected."""
+        """Closes the delegates now, instead of when the interpreter is collected.
+
+        It waits for a run that another thread has under way.
+        """
+        self._guard.when_free(self._release)
+
+    def _release(self) -> None:
         for executor in self._executors:
             executor.release()
         self._close()
@@ -212,6 +241,8 @@ class Interpreter:
     def __getstate__(self) -> dict[str, Any]:
         """The model itself travels, with its settings, shapes, tensors and state."""
         context = self._context
+        self._guard.check()
+        stamp_of(self._model.content)  # raises if the file has changed
         return {
             "version": _PICKLE_VERSION,
             "content": bytes(self._model.content),
@@ -294,6 +325,7 @@ class Interpreter:
         return self._executors[subgraph_index]
 
 
+@fork.held_off
 def load_delegate(library: str | os.PathLike, options: Mapping[Any, Any] | None = None) -> Delegate:
     """Opens a vendor's LiteRT delegate, such as `libedgetpu.so.1`, with its options as text.
 
@@ -304,6 +336,7 @@ def load_delegate(library: str | os.PathLike, options: Mapping[Any, Any] | None 
     return External(library, options or {})
 
 
+@fork.held_off
 def _open(path: str | bytes | os.PathLike | None, content: bytes | None) -> Model:
     if path and content:
         raise ValueError("Can't both provide `model_path` and `model_content`")

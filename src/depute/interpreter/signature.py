@@ -6,16 +6,25 @@ from depute.interpreter import tensors
 from depute.interpreter.call import run
 from depute.model import Signature
 from depute.runtime.executor import Executor
+from depute.runtime.guard import Guard
 
 
 class SignatureRunner:
-    """What `Interpreter.get_signature_runner` returns. A call resizes the inputs to fit."""
+    """What `Interpreter.get_signature_runner` returns. A call resizes the inputs to fit.
 
-    def __init__(self, owner: object, executor: Executor, signature: Signature) -> None:
+    Calls from several threads take turns.
+    """
+
+    def __init__(
+        self, owner: object, guard: Guard, executor: Executor, signature: Signature
+    ) -> None:
         self._owner = owner  # its delegates are closed when it is collected
-        self._executor, self._signature = executor, signature
+        self._guard, self._executor, self._signature = guard, executor, signature
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+        return self._guard.in_turn(self._call, inputs)
+
+    def _call(self, inputs: dict[str, Any]) -> dict[str, Any]:
         executor, indices = self._executor, self._signature.inputs
         if len(inputs) != len(indices):
             raise ValueError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from depute.errors import ModelError
 from depute.model import Tensor
+from depute.model.file import stamp_of
 from depute.model.graph import SparseLevel, Sparsity
 from depute.model.validate import check_shape
 from depute.runtime.executor import Executor
@@ -33,6 +34,7 @@ def array(executor: Executor, index: int) -> np.ndarray:
     if tensor.data is not None:
         if tensor.is_opaque or tensor.sparsity:
             raise ValueError(f"Tensor {index} is packed ({tensor.type}) and cannot be read")
+        stamp_of(tensor.data)  # raises if the file has changed
         return tensor.data
     if not plan:
         raise ValueError("Tensor data is null. Run allocate_tensors() first")

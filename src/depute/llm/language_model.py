@@ -20,6 +20,7 @@ from depute.llm.reply import Reply, Writer, finished
 from depute.llm.sampling import Sampler
 from depute.llm.template import Messages, Template
 from depute.llm.vocabulary import Vocabulary
+from depute.runtime import fork
 from depute.runtime.chain import Request, listed
 from depute.runtime.machine import usable_cores
 
@@ -29,6 +30,7 @@ MOST_DEFAULT_THREADS = 8
 Prompt = str | Iterable[int]
 
 
+@fork.held_off
 def load(
     path: str | os.PathLike,
     tokenizer: str | os.PathLike | None = None,
@@ -64,7 +66,7 @@ def _blaming(path: str | os.PathLike) -> Iterator[None]:
 
 
 class LanguageModel:
-    """Made by `load`. One thread at a time may use it."""
+    """Made by `load`. Threads that share one take turns, token by token."""
 
     def __init__(self, bundle: Bundle, vocabulary: Vocabulary, engine: Engine) -> None:
         self._vocabulary, self._engine, self._sampling = vocabulary, engine, bundle.sampling
@@ -104,8 +106,9 @@ class LanguageModel:
         """[position, vocabulary]. Row i scores the token that follows token i."""
         tokens = self._fitting(tokens, "text")
         rows = np.empty((len(tokens), self._vocabulary.size), np.float32)
-        for i, logits in enumerate(self._each_logits(tokens)):
-            rows[i] = logits
+        with self._engine.guard.turn():
+            for i, logits in enumerate(self._each_logits(tokens)):
+                rows[i] = logits
         return rows
 
     def perplexity(self, text: Prompt) -> float:
@@ -113,14 +116,15 @@ class LanguageModel:
         tokens = self._fitting(text, "text")
         if len(tokens) < 2:
             raise ValueError("perplexity needs a text of two tokens or more")
-        with np.errstate(all="ignore"):
+        with self._engine.guard.turn(), np.errstate(all="ignore"):
             pairs = zip(self._each_logits(tokens[:-1]), tokens[1:], strict=True)
             return float(np.exp(np.mean([_surprise(*pair) for pair in pairs])))
 
     def close(self) -> None:
         """Closes the delegates now, instead of when the model is collected."""
-        for close in self._closers:
-            close()
+        with self._engine.guard.turn():
+            for close in self._closers:
+                close()
 
     def __enter__(self) -> "LanguageModel":
         return self
@@ -135,7 +139,8 @@ class LanguageModel:
     def _answerer(self, messages: Messages, **options: Any) -> Writer:
         self._engine.check_open()
         is_first = all(message["role"] != "assistant" for message in messages)
-        text = self._template.render(messages)
+        with self._engine.guard.turn():  # one process renders for all
+            text = self._template.render(messages)
         prompt = self._fitting(text, "prompt" if is_first else "conversation")
         return self._writer(prompt, self.has_chat_template, **options)
 

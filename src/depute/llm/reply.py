@@ -69,17 +69,19 @@ class Writer:
         reply.prompt_tokens = list(self._prompt)
         # Prefill gives no logits, so the prompt's last token goes through decode.
         *history, token = self._prompt
-        count, seconds = self._engine.fill(history)
+        with self._engine.guard.turn():
+            count, seconds = self._engine.fill(history)
         reply.prefill_tokens_per_s = count / seconds if count else 0.0
         steps, seconds = 0, 0.0
         while not reply.stop_reason:
             began = perf_counter()
-            if self._engine.tokens != history:  # another reply has had the engine meanwhile
-                self._engine.fill(history)
-            logits = self._engine.step(token)
-            history.append(token)
-            token = self._sampled(logits)
-            piece = self._accept(reply, token)
+            with self._engine.guard.turn():
+                if self._engine.tokens != history:  # another reply has had the engine meanwhile
+                    self._engine.fill(history)
+                logits = self._engine.step(token)
+                history.append(token)
+                token = self._sampled(logits)
+                piece = self._accept(reply, token)
             steps, seconds = steps + 1, seconds + perf_counter() - began
             reply.decode_tokens_per_s = steps / seconds
             if piece:

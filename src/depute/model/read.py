@@ -11,7 +11,7 @@ import numpy as np
 
 from depute.errors import ModelError
 from depute.model import schema, validate
-from depute.model.file import mapped
+from depute.model.file import content_of
 from depute.model.flatbuffer import Source, Table
 from depute.model.graph import (
     Blocks,
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 def load(path: str | bytes | os.PathLike) -> Model:
-    return parse(mapped(path), os.fsdecode(path))
+    return parse(content_of(path), os.fsdecode(path))
 
 
 def parse(content: bytes | memoryview, name: str = "model_content") -> Model:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depute.ops.memory import check_room
+from depute.ops.memory import OverLimit, check_room
 
 ALIGNMENT = 64
+# Input shapes share their memory from this size on. Below it, having their own is quicker.
+LEAST_SHARED = 256 << 10
 
 
 class Block(NamedTuple):
@@ -27,10 +29,36 @@ def aligned(size: int) -> np.ndarray:
     return memory[start : start + size]
 
 
-def allocate(blocks: Sequence[Block]) -> list[np.ndarray]:
-    spans = [(start, start + block.size) for start, block in zip(plan(blocks), blocks, strict=True)]
-    memory = aligned(max((end for _, end in spans), default=0))
-    return [memory[start:end] for start, end in spans]
+class Reused:
+    """Memory for users that never run together, such as the plans for several input shapes."""
+
+    def __init__(self) -> None:
+        self._memory = np.empty(0, np.uint8)
+
+    def take(self, size: int) -> np.ndarray:
+        """Bytes that start on a cache line, and may hold what an earlier user left."""
+        if size < LEAST_SHARED:
+            return aligned(size)
+        if size > self._memory.size:
+            # Earlier users keep the old memory, so it should seldom grow. Pages that nobody
+            # touches cost nothing.
+            try:
+                self._memory = aligned(2 * size)
+            except (OverLimit, MemoryError):
+                self._memory = aligned(size)
+        return self._memory[:size]
+
+
+def allocate(blocks: Sequence[Block], reused: Reused | None = None) -> list[np.ndarray]:
+    starts, size = layout(blocks)
+    memory = reused.take(size) if reused else aligned(size)
+    return [memory[at : at + block.size] for at, block in zip(starts, blocks, strict=True)]
+
+
+def layout(blocks: Sequence[Block]) -> tuple[list[int], int]:
+    """Each block's offset, and the size of them all."""
+    starts = plan(blocks)
+    return starts, max((at + b.size for at, b in zip(starts, blocks, strict=True)), default=0)
 
 
 def in_a_row(sizes: Sequence[int]) -> list[np.ndarray]:

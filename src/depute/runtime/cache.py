@@ -21,8 +21,11 @@ MAX_ENTRIES = 4096
 _CHECKSUM_BYTES = 32
 
 
-def cached(subject: tuple, make: Callable[[], Any]) -> Any:
-    """What `make` returns, which is plain data, and depends only on `subject`."""
+def cached(subject: tuple, make: Callable[[], Any], keep: Callable[[], bool] = lambda: True) -> Any:
+    """What `make` returns, which is plain data, and depends only on `subject`.
+
+    A new value is stored only if `keep` says that the subject still describes it.
+    """
     if (place := folder()) is None:
         return make()
     name = hashlib.sha256(repr((_release(), subject)).encode()).hexdigest()
@@ -30,8 +33,9 @@ def cached(subject: tuple, make: Callable[[], Any]) -> Any:
     with suppress(OSError, ValueError):
         return _read(path)
     value = make()
-    with suppress(OSError):
-        _write(path, marshal.dumps(value))
+    if keep():
+        with suppress(OSError):
+            _write(path, marshal.dumps(value))
     return value
 
 

@@ -1,12 +1,14 @@
 """What all the subgraphs of one interpreter share."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from depute.model import Model, Node
 from depute.ops.resources import Resources
+from depute.runtime.arena import Reused
 from depute.runtime.chain import Chain, warn
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ class Context:
     surprises: set[tuple[int, int]] = field(default_factory=set)
     # How often loops have gone round in the current run.
     passes: int = 0
+    # For each subgraph, the memory between its partitions, which its plans share.
+    memory: Mapping[int, Reused] = field(default_factory=lambda: defaultdict(Reused))
 
     @cached_property
     def choices(self) -> "Store":

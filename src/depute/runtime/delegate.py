@@ -36,6 +36,15 @@ class Delegate:
     # Of the partitions with `min_nodes` or more, the delegate gets the `max_partitions` largest.
     max_partitions: int | None = None
     min_nodes: int = 1
+    # Whether DYNAMIC_UPDATE_SLICE may be given one array as its input and its output, as a KV cache
+    # is. It must then write only the slice, even if it fails, so that the run can be repeated.
+    updates_in_place: bool = False
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        """A promise about one `prepare` does not pass to another."""
+        super().__init_subclass__(**arguments)
+        if "prepare" in vars(cls) and "updates_in_place" not in vars(cls):
+            cls.updates_in_place = False
 
     def refusal(self, node: Node) -> str | None:
         """Why this delegate does not take the node, or None if it does."""

@@ -1,16 +1,21 @@
 """Runs one of a model's subgraphs, and plans it again after a resize, a failure or a surprise."""
 
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from depute.errors import InvokeError, PrepareError
 from depute.model import Shape, Tensor
+from depute.model.file import mapping_of, stamp_of
 from depute.ops.memory import check_room
+from depute.runtime import fork
+from depute.runtime.arena import Reused
 from depute.runtime.bindings import Bound, with_copies
 from depute.runtime.chain import Chain
 from depute.runtime.context import Context
@@ -56,11 +61,18 @@ class Executor:
         self._recent: dict[frozenset, _Ready] = {}
         # A new plan finds its inputs and outputs where the last one had them.
         self._arrays = WeakValueDictionary[tuple[int, Shape], np.ndarray]()
+        # The shapes of an input or an output share its memory.
+        self._memory = defaultdict[int, Reused](Reused)
 
     @property
     def plan(self) -> Plan | None:
         """None until `allocate`, and again after a resize."""
         return self._ready.plan if self._ready else None
+
+    @property
+    def is_allocated(self) -> bool:
+        """Whether `allocate` has nothing to do."""
+        return (plan := self.plan) is not None and plan.delegates is self._chain.delegates
 
     def shape(self, index: int) -> Shape:
         if not (plan := self.plan):
@@ -148,11 +160,14 @@ class Executor:
             raise InvokeError(str(error)) if isinstance(error, WrongGuess) else error
 
     def _drop(self, failure: Failure) -> None:
+        stamp_of(self._context.model.content)  # raises if the file is to blame
         if type(failure.delegate) is Reference:  # nothing is left to fall back on
             raise failure.error
         self._chain.drop(failure.delegate, failure.stage, failure.error)
 
+    @fork.held_off
     def _resolve(self, guess: bool) -> Plan:
+        stamp_of(self._context.model.content)  # raises if the constants have changed
         surprises = self._context.surprises if guess else None
         if guess:
             self._known_surprises = len(self._context.surprises)
@@ -166,14 +181,17 @@ class Executor:
             raise PrepareError("there is not enough memory for the model's tensors") from None
         return self._resolve(guess=False)
 
+    @fork.held_off
     def _prepare(self, graph: Resolved, is_watching: bool = False) -> Plan:
+        stamp_of(self._context.model.content)
         ends = [graph.tensors[t.index] for t in (*self.stored.inputs, *self.stored.outputs)]
         ends = [t for t in dict.fromkeys(ends) if t.data is None and t not in graph.state_keys]
         check_room(sum(tensor.nbytes for tensor in ends))
         own = {t: index for index, t in reversed(list(enumerate(graph.tensors)))}
         own.update(zip(graph.inputs, (tensor.index for tensor in self.stored.inputs), strict=True))
-        given = self._carried_arrays(graph)
-        given |= {t: self._array(own[t], t) for t in ends if t not in given}
+        given, carried = self._carried_arrays(graph)
+        updated = {after for _, after in carried}
+        given |= {t: self._array(own[t], t) for t in ends if t not in given and t not in updated}
         shapes = [tensor.shape for tensor in graph.inputs]
         offered = [n for each in graph.walk() for n in each.nodes if n not in each.hosted]
         stored = cache(lambda: self._context.choices.load(self._index, shapes))
@@ -182,7 +200,7 @@ class Executor:
                 raise RuntimeError("the interpreter is closed")
             lineup = self._chain.lineup(self._context.threads, stored, offered)
             try:
-                plan = Plan(self._context, graph, given, lineup)
+                plan = Plan(self._context, graph, given, lineup, carried)
                 break
             except Failure as error:
                 failure = error
@@ -195,9 +213,9 @@ class Executor:
         checks = self._checks(plan, is_watching)
         return self._adopt(_Ready(plan, buffers, checks, self._commits(plan)))
 
-    def _carried_arrays(self, graph: Resolved) -> Values:
-        """An output shares its input's array only if a run can then still be repeated."""
-        arrays, updates = {}, graph.updates()
+    def _carried_arrays(self, graph: Resolved) -> tuple[Values, list[tuple[Tensor, Tensor]]]:
+        """The arrays of the carried inputs, and each input with the output that follows it."""
+        arrays, pairs = {}, []
         for index, (first, array) in self._carried.items():
             before, after = graph.tensors[first], graph.tensors[index]
             for tensor in (before, after):
@@ -205,21 +223,24 @@ class Executor:
                     wanted = f"{array.dtype} {[*array.shape]}"
                     raise PrepareError(f"tensor {tensor.index} is not {wanted}")
             arrays[before] = array
-            if updates.get(after) is before:
-                arrays[after] = array
-        return arrays
+            pairs.append((before, after))
+        return arrays, pairs
 
     def _array(self, index: int, tensor: Tensor) -> np.ndarray:
         array = self._arrays.get((index, tensor.shape))
         if array is None:
-            array = self._arrays[index, tensor.shape] = new_array(tensor)
+            array = self._arrays[index, tensor.shape] = new_array(tensor, self._memory[index])
         return array
 
     def _adopt(self, ready: _Ready) -> Plan:
         for index, (owner, buffer, array, _) in self.bound.items():
             if _array_to_bind(ready, index) is not array:
                 self.bound[index] = Bound.of(owner, buffer, ready.buffers[index])
-        self._steps = [*ready.checks, *with_copies(ready.plan, self.bound), *ready.commits]
+        # A mapped file may be written to before a run or during it.
+        file = mapping_of(self._context.model.content)
+        same: list[Any] = [] if file is None else [file.stamp]
+        steps = with_copies(ready.plan, self.bound)
+        self._steps = [*same, *ready.checks, *steps, *same, *ready.commits]
         key = frozenset(self.shapes.items())
         self._recent.pop(key, None)
         self._recent[key] = self._ready = ready

@@ -1,6 +1,6 @@
 """A resolved subgraph as a flat list of steps, on arrays that stay where they are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -27,21 +27,34 @@ class Failure(Exception):
 
 
 class Plan:
-    def __init__(self, context: Context, graph: Resolved, given: Values, lineup: Lineup) -> None:
-        """`given` has the arrays that the caller wants some of the tensors in."""
+    def __init__(
+        self,
+        context: Context,
+        graph: Resolved,
+        given: Values,
+        lineup: Lineup,
+        carried: Collection[tuple[Tensor, Tensor]] = (),
+    ) -> None:
+        """`given` has the arrays that the caller wants some of the tensors in.
+
+        `carried` pairs one of those with an output that may be written over it, where that is safe.
+        """
         self.graph, self.lineup = graph, lineup
         # The plan is out of date once the chain has another tuple.
         self.delegates = context.chain.delegates
         self._context, self._callees = context, dict[Node, list[Plan]]()
         self._partitioner = self._offered()
-        self.values = self._lasting(given)
+        updated = {new: given[old] for old, new in self._in_place(carried)}
+        self.values = self._lasting(given | updated)
         # The tensors whose arrays still hold their values after a run.
         self.lasting = frozenset(self.values)
         if context.watch:
             self._partitioner.separate()
         # One for each step.
         self.partitions = partitions = self._partitioner.partitions(self.lasting, lineup.threads)
-        self.values |= _between([partition for _, partition in partitions], self.values)
+        self.values |= _between(
+            [p for _, p in partitions], self.values, context.memory[graph.index]
+        )
         self.steps: list[Step] = []
         self._node_owners: dict[Node, str] = {}
         for delegate, partition in partitions:
@@ -128,6 +141,14 @@ class Plan:
             raise PrepareError(f"{first.label}: {partitioner.refusals[first]['reference']}{rest}")
         return partitioner
 
+    def _in_place(self, carried: Collection[tuple[Tensor, Tensor]]) -> set[tuple[Tensor, Tensor]]:
+        """The pairs whose update does no harm if the run then fails and starts over."""
+        if not carried or self.graph.guessed:  # a wrong guess could misplace the update
+            return set()
+        groups = (g for g in self._partitioner.groups if g.delegate and g.delegate.updates_in_place)
+        safe = {tensor for group in groups for node in group.nodes for tensor in node.outputs}
+        return {(old, new) for new, old in self.graph.updates().items() if new in safe} & {*carried}
+
     def _lasting(self, given: Values) -> Values:
         """The arrays that outlive a run."""
         graph, values = self.graph, dict(given)
@@ -175,13 +196,13 @@ class Plan:
         return host.loop(context, node, self.values, test, body)
 
 
-def new_array(tensor: Tensor) -> np.ndarray:
+def new_array(tensor: Tensor, reused: arena.Reused | None = None) -> np.ndarray:
     if tensor.is_opaque:
         raise PrepareError(f"tensor {tensor.index}: {tensor.type} is supported only for constants")
     if tensor.dtype.hasobject:
         check_room(tensor.nbytes)
         return np.full(tensor.shape, np.array(b"", object))
-    return _typed(arena.aligned(tensor.nbytes), tensor)
+    return _typed(reused.take(tensor.nbytes) if reused else arena.aligned(tensor.nbytes), tensor)
 
 
 def cleared(array: np.ndarray, key: object) -> np.ndarray:
@@ -191,7 +212,7 @@ def cleared(array: np.ndarray, key: object) -> np.ndarray:
     return array
 
 
-def _between(partitions: Sequence[Partition], kept: Values) -> Values:
+def _between(partitions: Sequence[Partition], kept: Values, reused: arena.Reused) -> Values:
     """Arrays for the tensors that only pass from one partition to others."""
     last = {t: step for step, partition in enumerate(partitions) for t in partition.inputs}
     blocks = {
@@ -200,7 +221,7 @@ def _between(partitions: Sequence[Partition], kept: Values) -> Values:
         for tensor in partition.outputs
         if tensor not in kept
     }
-    memory = arena.allocate(list(blocks.values()))
+    memory = arena.allocate(list(blocks.values()), reused)
     return {tensor: _typed(raw, tensor) for tensor, raw in zip(blocks, memory, strict=True)}
 
 

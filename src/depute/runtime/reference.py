@@ -16,7 +16,7 @@ class Reference(Delegate):
     """NumPy kernels that follow LiteRT's reference arithmetic."""
 
     name = "reference"
-    runs_on_cpu = True
+    runs_on_cpu = updates_in_place = True
     device = f"NumPy {np.__version__}"
 
     def refusal(self, node: Node) -> str | None:

@@ -3,6 +3,7 @@ import os
 import pytest
 
 import depute
+from depute.model import file
 from depute.runtime import arena
 from tests.support.graphs import Graph
 
@@ -30,7 +31,8 @@ def test_shapes_and_interpreters_share_one_copy_of_the_weights(monkeypatch):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/smaps"), reason="needs Linux")
-def test_the_files_pages_are_given_back(tmp_path):
+def test_the_files_pages_are_given_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "LARGEST_COPIED", 0)
     g, path = wide_layers(), tmp_path / "model.tflite"
     path.write_bytes(g.content())
     interpreter = depute.Interpreter(path, strict=True)

@@ -18,6 +18,7 @@ from depute.delegates.nnapi.graph import (
 )
 from depute.delegates.nnapi.operations import OPERATIONS
 from depute.model import Node, Shape, Tensor
+from depute.model.file import unchanging
 from depute.ops.checks import describe, require, require_quantization
 
 MAX_RANK = 4
@@ -67,7 +68,10 @@ class Builder:
             grid, shape, data = self.grid(tensor), tensor.shape or (1,), tensor.data
             if data is not None and data.dtype != grid.dtype:
                 convert(data.reshape(shape), data := np.empty(shape, grid.dtype))
-            self._operands[tensor] = Operand(grid, shape, data)
+            # The token of a cached compilation is a hash of these bytes.
+            self._operands[tensor] = Operand(
+                grid, shape, data if data is None else unchanging(data)
+            )
         return self._operands[tensor]
 
     def input(self, position: int = 0) -> Operand:

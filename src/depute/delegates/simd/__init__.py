@@ -17,7 +17,7 @@ class Simd(Delegate):
     """
 
     name = "simd"
-    runs_on_cpu = True
+    runs_on_cpu = updates_in_place = True
 
     def __init__(self, flush_to_zero: bool = False) -> None:
         try:

@@ -6,13 +6,13 @@ import re
 from depute.errors import ModelError
 from depute.llm.bundles import litertlm, task
 from depute.llm.bundles.bundle import DECODER, Bundle
-from depute.model.file import mapped
+from depute.model.file import content_of
 from depute.model.read import parse
 
 
 def read(path: str | os.PathLike) -> Bundle:
     """A bare `.tflite` is a bundle with nothing but its decoder."""
-    name, content = os.fsdecode(path), mapped(path)
+    name, content = os.fsdecode(path), content_of(path)
     head = bytes(content[:8])
     if head != litertlm.MAGIC and not re.match(task.MAGIC, head):
         return Bundle({DECODER: parse(content, name)})

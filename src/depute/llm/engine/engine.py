@@ -17,6 +17,7 @@ from depute.runtime.arena import in_a_row
 from depute.runtime.chain import Chain, Request
 from depute.runtime.context import Context
 from depute.runtime.executor import Executor
+from depute.runtime.guard import Guard
 from depute.runtime.resolve import Resolver
 
 # A run reads every weight, which takes about as long as the arithmetic for this many tokens.
@@ -36,6 +37,8 @@ class Engine:
         self.capacity = layout.capacity
         # Those whose keys and values are in the cache.
         self.tokens: list[int] = []
+        # Whoever runs the engine, and reads its logits, holds its turn.
+        self.guard = Guard()
         self._layout, self._padding = layout, padding
         # In one allocation, so that they can have huge pages.
         blocks = in_a_row([tensor.nbytes for tensor in layout.caches.values()])
@@ -89,10 +92,11 @@ class Engine:
 
     def forget(self) -> None:
         """No mask hides a recurrent state or a NaN, so then the next run starts from zeros."""
-        decode = self._stages.get(id(self._layout.decode))
-        has_nan = decode is not None and bool(np.isnan(decode.outputs["logits"]).any())
-        self._is_stale |= bool(self.tokens) and (has_nan or not self._layout.can_rewind)
-        self.tokens.clear()
+        with self.guard.turn():
+            decode = self._stages.get(id(self._layout.decode))
+            has_nan = decode is not None and bool(np.isnan(decode.outputs["logits"]).any())
+            self._is_stale |= bool(self.tokens) and (has_nan or not self._layout.can_rewind)
+            self.tokens.clear()
 
     def check_open(self) -> None:
         if not self._contexts:

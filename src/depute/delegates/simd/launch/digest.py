@@ -3,26 +3,28 @@
 import hashlib
 import io
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from depute.model import Node, Tensor
-from depute.model.file import let_go
+from depute.model.file import let_go, stamp_of, watch
 
-_of_values = WeakKeyDictionary[Tensor, bytes]()
+# Each holds while the stamp of the constant's file is the one beside it.
+_of_values = WeakKeyDictionary[Tensor, tuple[int | None, bytes]]()
 
 
 def of_values(constant: Tensor) -> bytes:
     """Of its bytes alone, whatever their shape."""
-    if constant not in _of_values:
-        data = constant.data
-        assert data is not None
+    data = constant.data
+    assert data is not None
+    now = stamp_of(data)
+    if (known := _of_values.get(constant)) is None or known[0] != now:
         content = _plain(data.tolist()) if data.dtype.hasobject else raw(data).data
-        _of_values[constant] = hashlib.sha256(content).digest()
+        known = _of_values[constant] = now, hashlib.sha256(content).digest()
         let_go(data)
-    return _of_values[constant]
+    return known[1]
 
 
 def of_graph(nodes: Sequence[Node], *ends: Sequence[Tensor]) -> bytes:
@@ -39,6 +41,15 @@ def of_graph(nodes: Sequence[Node], *ends: Sequence[Tensor]) -> bytes:
     return hashlib.sha256(
         _plain([structure, numbered(*ends), [*map(_described, numbers)]])
     ).digest()
+
+
+def watch_graph(nodes: Sequence[Node]) -> Callable[[], bool]:
+    """Returns a function that says whether `of_graph` surely still describes these nodes."""
+    tensors = [tensor for node in nodes for group in _tensors(node) for tensor in group]
+    grids = [t.quantization for t in tensors if t.quantization]
+    return watch(
+        [*(t.data for t in tensors), *(a for q in grids for a in (q.scales, q.zero_points))]
+    )
 
 
 def raw(array: np.ndarray) -> np.ndarray:

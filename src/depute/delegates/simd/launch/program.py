@@ -10,6 +10,7 @@ from depute.delegates.simd.launch import digest, pool
 from depute.delegates.simd.launch.code import Code, Executable
 from depute.delegates.simd.launch.image import Image, Packed, Scratch
 from depute.delegates.simd.launch.packing import Packing
+from depute.delegates.simd.launch.scratch import SharedScratch
 from depute.errors import InvokeError
 from depute.model import Tensor
 from depute.model.file import let_go
@@ -22,7 +23,8 @@ _packed = WeakValueDictionary[Packed, np.ndarray]()
 class Constants:
     """Finds a constant by its digest. It looks through `tensors` only as far as it must."""
 
-    def __init__(self, tensors: Iterable[Tensor]) -> None:
+    def __init__(self, tensors: Iterable[Tensor], are_unchanged: Callable[[], bool]) -> None:
+        self.are_unchanged = are_unchanged
         self._unseen = (tensor for tensor in tensors if tensor.data is not None)
         self._seen: dict[bytes, Tensor] = {}
 
@@ -36,13 +38,28 @@ class Constants:
 
 
 class Program:
-    def __init__(self, image: Image, arrays: Sequence[np.ndarray], constants: Constants) -> None:
+    def __init__(
+        self,
+        image: Image,
+        arrays: Sequence[np.ndarray],
+        constants: Constants,
+        shared: SharedScratch,
+    ) -> None:
         self._code = Executable(Code(image.text, {}))
         self._complaints, self._flags = image.complaints, np.zeros(2, np.int32)
-        self._regions = self._memory(image, arrays, constants)
-        starts = np.array([region.ctypes.data for region in self._regions], np.int64)
+        self._shared, self._regions = shared, list[np.ndarray]()
+        blocks = [arena.Block(*block) for block in _each(image, Scratch)]
+        places, size = arena.layout(blocks)
+        # How much scratch it borrows for each run, if it has none of its own.
+        self._borrows = size if size >= arena.LEAST_SHARED else 0
+        if self._borrows:  # so that a lack of memory shows now
+            shared.give_back(shared.take(size))
+        scratch = places if self._borrows else [*map(self._hold, arena.allocate(blocks))]
+        starts = np.array(self._addresses(image, arrays, constants, scratch), np.int64)
         regions, offsets = _table(image.pointers).reshape(-1, 2).T
         self._pointers = starts[regions] + offsets
+        self._in_scratch = np.array([name == "Scratch" for name, *_ in image.regions])[regions]
+        self._scratch_offsets, self._scratch_address = self._pointers[self._in_scratch], 0
         self._calls = _table(image.calls).reshape(-1, 4) * [1, 8, 1, 1]
         self._calls[:, :2] += self._code.address, self._pointers.ctypes.data
         self._tasks = _table(image.tasks) * 4 * 8 + self._calls.ctypes.data
@@ -62,25 +79,47 @@ class Program:
                 flags[0] = 0
                 raise InvokeError(self._complaints[number - 1])
 
-        return run
+        def run_on_borrowed() -> None:
+            loan = self._shared.take(self._borrows)
+            try:
+                if loan.address != self._scratch_address:
+                    self._move_scratch(loan.address)
+                run()
+            finally:
+                self._shared.give_back(loan)
 
-    def _memory(
-        self, image: Image, arrays: Sequence[np.ndarray], constants: Constants
-    ) -> list[np.ndarray]:
-        def each(kind: type) -> list:
-            return [kind(*fields) for name, *fields in image.regions if name == kind.__name__]
+        return run_on_borrowed if self._borrows else run
 
-        scratch = iter(arena.allocate([arena.Block(*block) for block in each(Scratch)]))
-        packed = _pack(each(Packed), constants)
+    def _move_scratch(self, address: int) -> None:
+        """Safe to interrupt: until it is done, no address counts as the right one."""
+        self._scratch_address = 0
+        self._pointers[self._in_scratch] = address + self._scratch_offsets
+        self._scratch_address = address
+
+    def _addresses(
+        self, image: Image, arrays: Sequence[np.ndarray], constants: Constants, scratch: list[int]
+    ) -> list[int]:
+        """Where each region starts."""
+        packed, places = _pack(_each(image, Packed), constants), iter(scratch)
         find: dict[str, Callable[..., np.ndarray]] = {
             "External": arrays.__getitem__,
             "Flags": lambda: self._flags,
-            "Scratch": lambda *_: next(scratch),
             "Literal": _aligned_copy,
             "Borrowed": constants.__getitem__,
             "Packed": lambda *fields: packed[Packed(*fields)],
         }
-        return [find[name](*fields) for name, *fields in image.regions]
+        return [
+            next(places) if name == "Scratch" else self._hold(find[name](*fields))
+            for name, *fields in image.regions
+        ]
+
+    def _hold(self, region: np.ndarray) -> int:
+        self._regions.append(region)
+        return region.ctypes.data
+
+
+def _each(image: Image, kind: type) -> list:
+    return [kind(*fields) for name, *fields in image.regions if name == kind.__name__]
 
 
 def _table(content: bytes) -> np.ndarray:
@@ -101,7 +140,9 @@ def _pack(regions: Sequence[Packed], constants: Constants) -> dict[Packed, np.nd
     for (region, weights), memory in zip(views.items(), arena.in_a_row(sizes), strict=True):
         Packing(*region.packing).fill(weights, memory)
         let_go(weights)
-        found[region] = _packed[region] = memory
+        found[region] = memory
+    if constants.are_unchanged():  # or else these may not be the weights that their digests name
+        _packed.update(found)
     return found
 
 

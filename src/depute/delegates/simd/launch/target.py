@@ -11,6 +11,7 @@ from depute.delegates.simd import isa
 from depute.delegates.simd.launch import cpu, digest
 from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.launch.program import Constants, Program
+from depute.delegates.simd.launch.scratch import SharedScratch
 from depute.model import Node, Tensor
 from depute.runtime import machine
 from depute.runtime.cache import cached
@@ -21,10 +22,12 @@ class Target:
     def __init__(self) -> None:
         self._cpu, self._isa = cpu.host(), isa.select()
         self.device = f"{self._isa.name} on {self._cpu.name}"
+        self._scratch = SharedScratch()
 
     def refusals(self, nodes: Sequence[Node]) -> list[str | None]:
+        keep = digest.watch_graph(nodes)
         subject = "refusals", *self._identity(), digest.of_graph(nodes)
-        return cached(subject, lambda: [_compiler().refusal(node, self._isa) for node in nodes])
+        return cached(subject, lambda: [_compiler().refusal(n, self._isa) for n in nodes], keep)
 
     def prepare(
         self, partition: Partition, arrays: Sequence[np.ndarray], flush_to_zero: bool
@@ -34,13 +37,16 @@ class Target:
             if not (fits and array.flags.c_contiguous):
                 raise ValueError(f"the array for tensor {tensor.index} has not its shape and type")
         threads = min(partition.num_threads, machine.usable_cores())  # more would only take turns
+        keep = digest.watch_graph(partition.nodes)
         graph = digest.of_graph(partition.nodes, partition.inputs, partition.outputs)
         homes = _homes(arrays)
         subject = "program", *self._identity(), threads, graph, *homes
         image = cached(
-            subject, lambda: (*_compiler().compile(partition, self._isa, threads, homes),)
+            subject, lambda: (*_compiler().compile(partition, self._isa, threads, homes),), keep
         )
-        program = Program(Image(*image), arrays, Constants(_tensors(partition)))
+        program = Program(
+            Image(*image), arrays, Constants(_tensors(partition), keep), self._scratch
+        )
         return program.runner(threads, flush_to_zero)
 
     def _identity(self) -> tuple:
