@@ -193,6 +193,7 @@ def test_an_operator_that_only_the_delegate_has():
     g.add("Secret", g.input([3]), custom=b"", out=dict(shape=[3]))
     found = report(g, Vendor())
     assert found.share == 1 and found.accuracy is None and "not checked" in found.warnings[0]
+    assert found.status == "inconclusive"
 
 
 def test_a_delegate_may_tell_the_unit_that_has_each_node():
@@ -219,7 +220,8 @@ def test_a_loops_body():
 @pytest.mark.slow
 def test_ssd_on_the_gpu():
     gpu()
-    found = depute.check(published("ssd_mobilenet_v1_uint8.tflite"), delegates="gpu").reports[0]
+    model, photo = published("ssd_mobilenet_v1_uint8.tflite"), published("inputs/cat.bmp")
+    found = depute.check(model, delegates="gpu", inputs=photo).reports[0]
     left = [(node.op, node.runs_on) for node in found.nodes if not node.delegated]
     assert found.status == "ok" and left == [("TFLite_Detection_PostProcess", "reference")]
     assert found.refusals[0].fix

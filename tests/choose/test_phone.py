@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import sys
 import time
 from dataclasses import replace
+from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,7 @@ from depute.choose.phone.sensors import PhoneSensors
 from depute.cli import main
 from depute.model.write import serialize
 from tests.support.delegates import chain
-from tests.support.peer import ROOT
+from tests.support.peer import ROOT, published
 
 pytestmark = pytest.mark.usefixtures("hurried")
 
@@ -104,7 +106,10 @@ def test_tune_when_hot(phone, choices):
     ("fault", "reason"),
     [
         ("refuses", "benchmark_model failed: Failed to apply NNAPI delegate."),
-        ("crashes", "it crashed with signal 11"),
+        ("crashes", "it crashed with signal 11 (SIGSEGV)"),
+        ("fails to invoke", "benchmark_model failed: Node number 2 (TfLiteNnapiDelegate) failed"),
+        pytest.param("fails on an old phone", "benchmark_model failed", marks=pytest.mark.slow),
+        pytest.param("crashes at the end", "it crashed with signal 6", marks=pytest.mark.slow),
         ("absent", "the phone did not use it"),
         ("is wrong", "it is inaccurate: the output 't3' drifts"),
         pytest.param("hangs", "it hangs", marks=pytest.mark.slow),
@@ -121,8 +126,71 @@ def test_a_delegate_at_fault(phone, fault, reason):
         assert not state.exists() or state.read_text().split()[2] == "Z"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["fails to invoke", "absent"])
+def test_a_round_that_fails_later_is_no_measurement(phone, fault):
+    behaviour = dict(nnapi=dict(us=5, fault=fault, after=4))
+    (found,) = phone.run(depute.bench, behaviour, delegates="nnapi").measurements
+    assert found.rejected and found.start_up_ms and not found.latency
+
+
+def test_signals_are_androids_on_any_host(phone, monkeypatch):
+    behaviour = dict(gpu=dict(us=5, fault="crashes", signal=7))
+    monkeypatch.setattr(signal, "Signals", IntEnum("OnWindows", dict(SIGSEGV=11, SIGABRT=22)))
+    (found,) = phone.run(depute.bench, behaviour, delegates="gpu").measurements
+    assert found.status == "crashed" and "signal 7 (SIGBUS)" in found.rejected
+
+
+@pytest.mark.parametrize(
+    ("flags", "share"),
+    [
+        (["--use_nnapi=true"], 0.7),
+        *(
+            pytest.param(flags, share, marks=pytest.mark.slow)
+            for flags, share in [
+                (["--delegate=nnapi-fp16"], 0.7),
+                (["--use_nnapi=true", "--max_delegated_partitions=2"], 0.5),
+                (["--use_nnapi=true", "--max_delegated_partitions=0"], 0.8),
+            ]
+        ),
+    ],
+)
+def test_nnapi_keeps_three_partitions_as_in_an_app(phone, capsys, flags, share):
+    behaviour = dict(nnapi=dict(us=5, partitions=[3, 1, 2, 2], nodes=10))
+    phone.write("behaviour.json", json.dumps(behaviour))
+    arguments = "--min-share=1", "--json", f"--benchmark-binary={phone.binary}"
+    with pytest.raises(SystemExit, match="1"):
+        main(["bench", "--adb", str(phone.model), *flags, *arguments])
+    assert json.loads(capsys.readouterr().out)["measurements"][0]["share"] == share
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "photo", "fault", "status"),
+    [
+        ("movenet_lightning_int8", "grace_hopper.bmp", "gives zeros", "inaccurate"),
+        ("mlperf_vww_mobilenet_int8", None, None, "inconclusive"),
+        ("mlperf_vww_mobilenet_int8", "grace_hopper.bmp", None, "ok"),
+        ("ssd_mobilenet_v1_uint8", None, None, "inconclusive"),
+        ("ssd_mobilenet_v1_uint8", "cat.bmp", None, "ok"),
+    ],
+)
+def test_verdicts_on_published_models(phone, model, photo, fault, status):
+    phone.model, inputs = published(f"{model}.tflite"), photo and published(f"inputs/{photo}")
+    behaviour = dict(xnnpack=dict(us=5, fault=fault))
+    result = phone.run(depute.bench, behaviour, delegates="xnnpack", inputs=inputs)
+    assert result.measurements[0].status == result.reports[0].status == status
+
+
+@pytest.mark.slow
+def test_tune_says_that_no_outputs_were_compared(phone):
+    behaviour = dict(xnnpack=dict(us=5, fault="saves nothing"))
+    chosen = phone.run(depute.tune, behaviour, delegates="xnnpack", threads=1).chosen
+    assert chosen.status == "inconclusive" and "saved no outputs" in chosen.doubt
+
+
 def test_a_pulled_cable_keeps_what_was_measured(phone, capsys):
-    phone.write("behaviour.json", json.dumps(dict(gpu=dict(us=4000, fault="unplugs"))))
+    phone.write("behaviour.json", json.dumps(dict(gpu=dict(us=4000, fault="unplugs", after=5))))
     arguments = "--delegate=gpu", "--runs=1000", "--json", f"--benchmark-binary={phone.binary}"
     with pytest.raises(SystemExit, match="2"):
         main(["bench", "--adb", str(phone.model), *arguments])

@@ -2,6 +2,7 @@
 
 Right kernels round differently, and some models magnify that. So before a difference counts,
 `reference` is shaken by as much as right kernels differ, to see how far its own values move.
+That excuses only so much: a larger error that it explains is neither right nor wrong.
 """
 
 import math
@@ -20,6 +21,8 @@ from depute.runtime.reference import Reference
 _TOLERANCE = {"float32": 1e-3, "float16": 2e-2}
 _ROUNDING = {"float32": 1e-5, "float16": 1e-3}
 _SHAKES, _MARGIN = 4, 3
+# No error above this shows that a result is right. That of all zeros is about 1.
+_MOST_ALLOWED = 0.25
 
 # Smaller floats than this are held to its error, since nothing depends on their digits.
 _SMALL = 1e-4
@@ -83,16 +86,25 @@ def judged(
     tolerance: float,
     shakes: Iterable[Sequence[Values]],
 ) -> list[Difference]:
-    """It draws on `shakes` only for as long as some difference is over what is allowed."""
+    """Compares each tensor. It draws on `shakes` only while some error is unexplained."""
     found = [difference(*each, tolerance) for each in zip(tensors, got, wanted, strict=True)]
     remaining = iter(shakes)
     while not all(each.is_allowed for each in found) and (shaken := next(remaining, None)):
         for i, each in enumerate(zip(tensors, shaken, wanted, strict=True)):
+            if found[i].is_allowed:
+                continue
             moved = difference(*each)
             # A shape that comes and goes with the rounding cannot be held against anyone.
             if math.isfinite(moved.error) or [*map(np.shape, each[1])] != [*map(np.shape, each[2])]:
                 found[i] = replace(found[i], allowed=max(found[i].allowed, _MARGIN * moved.error))
-    return found
+    return [_capped(each, max(tolerance, _MOST_ALLOWED)) for each in found]
+
+
+def _capped(found: Difference, most: float) -> Difference:
+    capped = replace(found, allowed=min(found.allowed, most))
+    if found.is_allowed and not capped.is_allowed:
+        return replace(capped, doubt="rounding alone could move it that far")
+    return capped
 
 
 class Shaken(Reference):

@@ -30,6 +30,7 @@ def check(
     """Reports on these delegates, or on each that is installed, or predicts for `targets`.
 
     It passes unless one is inaccurate, fails, or takes less than `min_share` of the operators.
+    Those that were shown neither right nor wrong do not fail it, and are in `inconclusive`.
     """
     least, named = units.fraction(min_share, "the least share"), candidates.named(delegates)
     work = workload(model, signature, input_shapes, inputs)
@@ -48,7 +49,8 @@ def check(
         trials.require_runnable(tried)
         reports += tried
     failures = [*_failures(reports, least, bool(named))]
-    return CheckResult(about, not failures, failures, reports, advice)
+    doubts = [f"{report.name}: {report.doubt}" for report in reports if report.doubt]
+    return CheckResult(about, not failures, failures, reports, advice, doubts)
 
 
 def share_objection(report: Report, least: float) -> str | None:

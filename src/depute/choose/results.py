@@ -5,7 +5,7 @@ from typing import Literal
 
 from depute.model import Shape
 
-Status = Literal["ok", "unavailable", "failed", "crashed", "hung", "inaccurate"]
+Status = Literal["ok", "unavailable", "failed", "crashed", "hung", "inaccurate", "inconclusive"]
 Verdict = Literal["steady", "noise", "throttling", "too short"]
 
 
@@ -72,10 +72,16 @@ class Difference:
     # For any one element, as a real value, and in steps if the tensor is quantized.
     largest: float
     steps: int | None
+    # Why the error cannot tell right from wrong, if it cannot.
+    doubt: str | None = None
 
     @property
     def is_allowed(self) -> bool:
         return self.error <= self.allowed
+
+    @property
+    def is_wrong(self) -> bool:
+        return not (self.is_allowed or self.doubt)
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ class Report:
 
     name: str
     status: Status = "ok"
-    # The status in words, unless it is "ok".
+    # The status in words, unless it is "ok" or "inconclusive".
     problem: str | None = None
     warnings: list[str] = field(default_factory=list)
     device: str | None = None
@@ -118,6 +124,8 @@ class Report:
     worst_split: Refusal | None = None
     accuracy: Accuracy | None = None
     nodes: list[PlacedNode] = field(default_factory=list)
+    # If it is "inconclusive": why, and what would settle it.
+    doubt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -199,6 +207,8 @@ class Measurement:
     profile: list[NodeTime] | None = None
     # The same time by block, in a transformer.
     blocks: list[BlockTime] | None = None
+    # If it is "inconclusive" whether its results are right: why, and what would settle it.
+    doubt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -217,12 +227,15 @@ class Advice:
 @dataclass(frozen=True)
 class CheckResult:
     subject: Subject
+    # Whether nothing failed. Some may still be `inconclusive`.
     passed: bool
     # Why it did not pass.
     failures: list[str]
     reports: list[Report]
     # For each platform among the targets.
     advice: list[Advice]
+    # Those that were shown neither right nor wrong, each with its report's `doubt`.
+    inconclusive: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

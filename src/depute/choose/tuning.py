@@ -52,6 +52,7 @@ def tune(
 ) -> TuneResult:
     """Chooses among `simd` and these delegates, or all that are installed.
 
+    If it cannot tell whether the chosen one is right, `chosen.doubt` says why.
     After Ctrl-C it returns what it has measured, and chooses nothing.
     """
     if runs_per_start is not None and runs_per_start < 1:
@@ -77,7 +78,8 @@ def tune(
                 race.sustain(entrant, seconds)
         if not adb:
             _judge_the_winner(race, trials, goal)
-    measured, about = [each.measurement() for each in race.entrants], trials.workload.subject
+    measured = [_with_doubt(each.measurement(), race.reports) for each in race.entrants]
+    about = trials.workload.subject
     found = TuneResult(about, race.interrupted, race.problem, budget_ms, measured, race.reports)
     if race.interrupted:
         return found
@@ -112,7 +114,15 @@ def _judge_the_winner(race: Race, trials: Trials, goal: Goal) -> None:
         if not report.problem:
             return
         for entrant in own:
-            entrant.record(status=report.status, rejected=report.problem)
+            entrant.record(status=report.status, rejected=report.problem, doubt=None)
+
+
+def _with_doubt(found: Measurement, reports: Sequence[Report]) -> Measurement:
+    """A delegate's report is of its fullest examination, and holds for any number of threads."""
+    doubt = next((each.doubt for each in reports if each.name == found.delegate), None)
+    if doubt and found.status in ("ok", "inconclusive"):
+        return replace(found, status="inconclusive", doubt=doubt)
+    return found
 
 
 def _field(requests: Requests | None) -> list[Candidate]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from rich.filesize import decimal
 
 from depute.choose.results import (
+    Accuracy,
     Advice,
     BenchResult,
     Difference,
@@ -106,13 +107,30 @@ def worst_split(report: Report) -> str | None:
 def accuracy(report: Report) -> str | None:
     if not report.accuracy or not report.accuracy.outputs:
         return None
-    worst = max(report.accuracy.outputs, key=lambda each: (not each.is_allowed, each.error))
+    worst = max(report.accuracy.outputs, key=lambda each: (each.is_wrong, each.error))
     judged = report.accuracy.nodes_judged
     alone = f"; {count(judged, 'node')} judged alone" if judged else ""
     text = f"against reference, output {name(worst.tensor)} has {difference(worst)}{alone}"
     if worst.is_allowed and worst.allowed > _SENSITIVE:
         return f"{text}. On these inputs, rounding alone moves reference's own output that much"
     return text
+
+
+def doubt(found: Accuracy) -> str | None:
+    """Why the outputs show neither right nor wrong, and what would settle it."""
+    if not (doubted := [each for each in found.outputs if each.doubt]):
+        return None
+    worst = max(doubted, key=lambda each: each.error)
+    nodes = f" Alone, {count(found.nodes_judged, 'node')} passed." if found.nodes_judged else ""
+    return (
+        f"the output {name(worst.tensor)} has error {worst.error:.2g} ({worst.allowed:.2g} "
+        f"allowed), but {worst.doubt}.{nodes} To settle it, give --input real inputs on which the "
+        "model has a clear answer"
+    )
+
+
+def inconclusive(name: str, doubt: str | None) -> str:
+    return f"It is inconclusive whether {name} is right: {doubt}."
 
 
 def verdict(result: TuneResult) -> str:
@@ -126,6 +144,11 @@ def verdict(result: TuneResult) -> str:
     if budget:
         return f"Use {name}: the least that meets the budget of {budget}, with a p90 of {p90}."
     return f"Use {name}: the fastest, with a median of {median}{when}."
+
+
+def caveat(result: TuneResult) -> str | None:
+    best = result.chosen or result.closest
+    return inconclusive(best.delegate, best.doubt) if best and best.doubt else None
 
 
 def profile(each: Measurement) -> str:

@@ -1,17 +1,24 @@
 """The model's outputs on `reference`, which every delegate's are held against."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
-from depute.choose.accuracy import Shaken, Standard, Values, judged
+import numpy as np
+
+from depute.choose.accuracy import Shaken, Standard, Values, difference, judged
+from depute.choose.detections import Detections
 from depute.choose.results import Difference
 from depute.choose.workload import Workload, has_memory
 from depute.errors import InvokeError
+from depute.model import Tensor
+from depute.ops.quantized import is_quantized, zero_of
 
 
 class Yardstick:
     def __init__(self, workload: Workload) -> None:
         self._workload, self._shaken = workload, cache(self._shake)
+        self._graph = workload.model.subgraphs[workload.subgraph]
         executor = workload.open(["reference"])
         self.has_memory = has_memory(executor)
         try:
@@ -21,9 +28,65 @@ class Yardstick:
             raise InvokeError(f"it cannot run on the {inputs}; give it others: {error}") from None
 
     def differences(self, got: Sequence[Values], standard: Standard) -> list[Difference]:
-        tensors = self._workload.model.subgraphs[self._workload.subgraph].outputs
-        shakes = filter(None, map(self._shaken, standard.seeds))
-        return judged(tensors, got, self.wanted, standard.tolerance, shakes)
+        """Compares each output. One that shows neither right nor wrong has a `doubt`."""
+        tensors = self._graph.outputs
+        found = judged(tensors, got, self.wanted, standard.tolerance, self._shakes(standard))
+        if self._are_blank(got) and not any(map(self._are_blank, self._shakes(standard))):
+            # Rounding moves values, but does not wipe them out.
+            pairs = zip(tensors, found, strict=True)
+            found = [replace(each, doubt=None) if _is_real(t) else each for t, each in pairs]
+        found = [*map(_unless_a_constant_passes, tensors, self.wanted, found)]
+        return self._by_sure_boxes(found, got, standard)
+
+    def unless_any_input_passes(self, found: list[Difference]) -> list[Difference]:
+        """Doubts outputs that a delegate could give without reading the inputs."""
+        if not all(each.is_allowed for each in found) or not self._on_zeros:
+            return found
+        allowed = [each.allowed for each in found]
+        blind = map(difference, self._graph.outputs, self._on_zeros, self.wanted, allowed)
+        if not all(each.is_allowed for each in blind):
+            return found
+        doubt = "the result for an input of zeros would pass too"
+        return [replace(each, doubt=each.doubt or doubt) for each in found]
+
+    @cached_property
+    def _on_zeros(self) -> Sequence[Values] | None:
+        work, inputs = self._workload, self._graph.inputs
+        sample = work.samples[0]
+        zeros = {t.index: _filled(sample[t.index], zero_of(t)) for t in inputs}
+        work = replace(work, samples=[zeros] * len(work.samples))
+        try:
+            return work.outputs(work.open(["reference"])) if inputs else None
+        except InvokeError:
+            return None
+
+    def _by_sure_boxes(
+        self, found: list[Difference], got: Sequence[Values], standard: Standard
+    ) -> list[Difference]:
+        """A detector's boxes and classes are right if those that it is sure of are."""
+        detections = Detections.of(self._graph, self.wanted)
+        if not detections or not any(found[place].doubt for place in detections.places):
+            return found
+        tensors = [self._graph.outputs[place] for place in detections.places]
+        own, wanted = detections.matched(got), detections.matched(self.wanted)
+        shakes = map(detections.matched, self._shakes(standard))
+        boxes, classes = judged(tensors, own, wanted, standard.tolerance, shakes)
+        if not boxes.is_allowed or classes.error:
+            return found
+        settled = dict(zip(detections.places, (boxes, classes), strict=True))
+        return [
+            settled.get(place, each) if each.doubt and np.any(got[place]) else each
+            for place, each in enumerate(found)
+        ]
+
+    def _are_blank(self, outputs: Sequence[Values]) -> bool:
+        return all(
+            any(all(np.all(x == _filled(x, zero)) for x in values) for zero in {0, zero_of(tensor)})
+            for tensor, values in zip(self._graph.outputs, outputs, strict=True)
+        )
+
+    def _shakes(self, standard: Standard) -> Iterator[Sequence[Values]]:
+        return filter(None, map(self._shaken, standard.seeds))
 
     def _shake(self, seed: int) -> Sequence[Values] | None:
         """Always at float32's rounding: that a model magnifies float16's is no excuse."""
@@ -32,3 +95,26 @@ class Yardstick:
             return self._workload.outputs(executor)
         except InvokeError:  # the noise has pushed an index out of range
             return None
+
+
+def _unless_a_constant_passes(tensor: Tensor, wanted: Values, found: Difference) -> Difference:
+    """Doubts an output that a delegate could give by filling it with one value."""
+    values = np.concatenate([np.ravel(x) for x in wanted])
+    if not found.is_allowed or not values.size:
+        return found
+    constants = {"zeros": 0, "its zero point": zero_of(tensor)}
+    if _is_real(tensor) and values.size > len(wanted):
+        constants["one value"] = np.sort(values)[values.size // 2]
+    for name, value in constants.items():
+        filled = [_filled(x, value) for x in wanted]
+        if difference(tensor, filled, wanted, found.allowed).is_allowed:
+            return replace(found, doubt=f"an output filled with {name} would pass too")
+    return found
+
+
+def _filled(like: np.ndarray, value: float) -> np.ndarray:
+    return np.full_like(like, b"" if np.asarray(like).dtype.hasobject else value)
+
+
+def _is_real(tensor: Tensor) -> bool:
+    return is_quantized(tensor) or tensor.dtype.kind in "fc"

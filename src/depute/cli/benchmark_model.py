@@ -76,7 +76,8 @@ def delegates(context: typer.Context, named: Sequence[str], on_phone: bool) -> l
             # It has float16 on a GPU unless told otherwise, and depute has not: so both.
             halves = flags.get(allows_halves, None if name == "gpu" else False)
             names += [name] * (not halves) + [f"{name}-fp16"] * (halves is not False)
-    limits = {flag: n for flag in _LIMITS if (n := _number(flags, flag)) > 0}
+    least = 0 if on_phone else 1  # there, 0 lifts NNAPI's limit
+    limits = {f: n for f in _LIMITS if f in flags and (n := _number(flags, f)) >= least}
     accelerator = {flag: flags[flag] for flag in ["nnapi_accelerator_name"] if flags.get(flag)}
     if not names and (limits or accelerator or flags.keys() & _DELEGATES.keys()):
         names = ["xnnpack" if on_phone else "simd"]

@@ -28,20 +28,29 @@ def show(result: CheckResult | BenchResult | TuneResult, are_named: bool) -> Non
         say()
         for failure in result.failures:
             say(f"failed: {failure}", "bold red")
-        if result.passed:
+        if result.inconclusive:
+            names = ", ".join(report.name for report in result.reports if report.doubt)
+            say(f"inconclusive: {names}", "bold yellow")
+        elif result.passed:
             say("passed", "bold green")
         return
     measured = result.measurements if isinstance(result, BenchResult) else result.candidates
     _measurements([each for each in measured if each.delegate not in absent])
+    caveat = wording.caveat(result) if isinstance(result, TuneResult) else None
     for report in result.reports:
         for warning in report.warnings:
             say(f"warning: {report.name}: {warning}", "yellow")
+        if report.doubt and (text := wording.inconclusive(report.name, report.doubt)) != caveat:
+            say(text, "yellow")
     if result.interrupted:
         say()
         say(wording.interruption(result), "yellow")
     elif isinstance(result, TuneResult):
         say()
-        say(wording.verdict(result), "bold green" if result.chosen else "bold red")
+        colour = "red" if not result.chosen else "yellow" if caveat else "green"
+        say(wording.verdict(result), f"bold {colour}")
+        if caveat:
+            say(caveat, "bold yellow")
         if result.stored:
             say(f'delegates="auto" will use it. It is stored in {result.stored}', "dim")
 
@@ -61,6 +70,8 @@ def _report(report: Report) -> None:
             say(text)
     if report.problem:
         say(report.problem, "dim" if report.status == "unavailable" else "red")
+    if report.doubt:
+        say(f"inconclusive: {report.doubt}", "yellow")
 
 
 def _refusals(report: Report) -> None:

@@ -1,7 +1,8 @@
 """Stands in for LiteRT's `benchmark_model`, with the flags and the lines of tflite/tools/benchmark.
 
 Outputs come from the real LiteRT. Times are made up from $PHONE/behaviour.json, which has for each
-delegate its `us`, and perhaps `hot_us`, `takes`, or a `fault`.
+delegate its `us`, and perhaps `hot_us`, `takes`, the sizes of the `partitions` that it could take
+of so many `nodes`, or a `fault`, which may wait until `after` so many starts.
 """
 
 import json
@@ -26,7 +27,7 @@ def fail(message):
     sys.exit(f"ERROR: {message}\nERROR: Benchmarking failed.")
 
 
-def save_outputs(flags, is_wrong):
+def save_outputs(flags, fault):
     import numpy as np
     from ai_edge_litert.interpreter import Interpreter
 
@@ -41,8 +42,18 @@ def save_outputs(flags, is_wrong):
         model.set_tensor(details["index"], values)
     model.invoke()
     outputs = (model.get_tensor(each["index"]) for each in model.get_output_details())
-    content = b"".join((-each if is_wrong else each).tobytes() for each in outputs)
+    spoil = {"is wrong": np.negative, "gives zeros": np.zeros_like}.get(fault, np.asarray)
+    content = b"".join(spoil(each).tobytes() for each in outputs)
     Path(flags["output_filepath"]).write_bytes(content)
+
+
+def taken(name, own, flags):
+    """Without the flag, NNAPI has no limit on partitions here, and the GPU keeps one."""
+    if "partitions" not in own:
+        return own.get("takes")
+    most = int(flags.get("max_delegated_partitions", 0))
+    most = {"nnapi": most or None, "gpu": most or 1, "xnnpack": None}[name]
+    return f"{sum(sorted(own['partitions'], reverse=True)[:most])} out of {own['nodes']}"
 
 
 def summary(us, count):
@@ -54,6 +65,8 @@ def summary(us, count):
 def main():
     phone = Path(os.environ["PHONE"])
     flags = dict(word.removeprefix("--").split("=", 1) for word in sys.argv[1:])
+    if len(flags) < len(sys.argv[1:]):
+        fail("A flag is repeated.")
     if unknown := flags.keys() - KNOWN:
         fail(f"Unconsumed cmdline flags: {unknown}")
     (name,) = (name for name in NAMES if flags.get(f"use_{name}") == "true")
@@ -65,19 +78,20 @@ def main():
     with (phone / f"{name}.runs").open("a+") as runs:
         print(file=runs)
         earlier = runs.tell() - 1
+    fault = fault if earlier >= own.get("after", 0) else None
     if fault == "refuses":
         fail(f"Failed to apply {label} delegate.")
     if fault == "crashes":
-        os.kill(os.getpid(), signal.SIGSEGV)
+        os.kill(os.getpid(), own.get("signal", signal.SIGSEGV))
     if fault == "hangs":
         (phone / "running").write_text(str(os.getpid()))
         time.sleep(120)
-    if fault == "unplugs" and earlier == 4:
+    if fault == "unplugs":
         (phone / "devices").write_text("")
         sys.exit(255)
     if fault == "absent":
         print("WARN: NNAPI acceleration is unsupported on this platform.")
-    elif takes := own.get("takes"):
+    elif takes := taken(name, own, flags):
         print(
             f"VERBOSE: Replacing {takes} node(s) with delegate ({kernel}) node, yielding 2", end=""
         )
@@ -87,15 +101,25 @@ def main():
         print(" completely executed by the delegate.")
     is_hot = "hot_us" in own and earlier >= own["hot_after"]
     us = own["hot_us" if is_hot else "us"] / (int(flags["num_threads"]) if name == "xnnpack" else 1)
+    is_polled = flags.get("report_peak_memory_footprint") == "true"
+    us *= 1.5 if is_polled else 1
     (phone / "reading").write_text("70000" if is_hot else "35000")
     (phone / "reading").replace(phone / "sys/class/thermal/thermal_zone0/temp")
     summary(us * 3, 1)
     summary(us, 100)
     print(f"INFO: Inference timings in us: Init: 25000, First inference: {us * 6:g}, ", end="")
     print(f"Warmup (avg): {us * 3:g}, Inference (avg): {us * 1.02:g}")
-    print("INFO: Overall peak memory footprint (MB) via periodic monitoring: 48.5")
-    if "output_filepath" in flags:
-        save_outputs(flags, fault == "is wrong")
+    if is_polled:
+        print("INFO: Overall peak memory footprint (MB) via periodic monitoring: 48.5")
+    if "output_filepath" in flags and fault != "saves nothing":
+        save_outputs(flags, fault)
+    # The timed runs go on after one fails, and all of the above is still printed and saved.
+    if fault in ("fails to invoke", "fails on an old phone"):
+        print(f"ERROR: Node number 2 ({kernel}) failed to invoke.\nERROR: Benchmarking failed.")
+        sys.exit(fault == "fails to invoke")
+    if fault == "crashes at the end":
+        sys.stdout.flush()
+        os.kill(os.getpid(), signal.SIGABRT)
 
 
 if __name__ == "__main__":

@@ -59,15 +59,18 @@ def _asset(name: str, file: str, **attributes: str) -> Element:
 
 
 def _verdict(result: Result) -> Iterator[Element]:
+    doubts = [wording.inconclusive(r.name, r.doubt) for r in result.reports if r.doubt]
+    lines, good = list[str](), False
     if isinstance(result, CheckResult):
-        lines, good = result.failures or ["The check passed."], result.passed
+        lines, good = result.failures or ["The check passed."] * (not doubts), result.passed
     elif result.interrupted:
-        lines, good = [wording.interruption(result)], False
+        lines = [wording.interruption(result)]
     elif isinstance(result, TuneResult):
         lines, good = [wording.verdict(result)], result.chosen is not None
-    else:
-        return
-    yield from (tag("p", line, kind=f"verdict {'good' if good else 'bad'}") for line in lines)
+        doubts = [*filter(None, [wording.caveat(result)])]
+    kind = "bad" if not good else "unsure" if doubts else "good"
+    yield from (tag("p", line, kind=f"verdict {kind}") for line in lines)
+    yield from (tag("p", line, kind="verdict unsure") for line in doubts)
 
 
 def _timing(result: Result, palette: Palette) -> Iterator[Element | None]:
@@ -114,6 +117,8 @@ def _delegate(result: Result, position: int, palette: Palette) -> Element:
     summary = tag("summary", tag("b", palette.key(report.name, report.name)), gist)
     if report.nodes and report.problem:
         summary.append(tag("b", f" {report.status}", kind="problem"))
+    elif report.doubt:
+        summary.append(tag("b", f" {report.status}", kind="warning"))
     details = tag("details", summary, *_findings(report))
     if report.nodes:
         details.append(graph(report, palette, f"n{position}"))
@@ -132,6 +137,7 @@ def _findings(report: Report) -> Iterator[Element]:
         (report.device, "faint"),
         (report.problem if report.nodes else None, "problem"),
         *((f"Warning: {warning}", "warning") for warning in report.warnings),
+        (report.doubt and f"Inconclusive: {report.doubt}", "warning"),
         (wording.worst_split(report), "plain"),
         (wording.units(report), "plain"),
         (wording.accuracy(report), "plain"),

@@ -60,6 +60,11 @@ def nodes_taken(text: str, kernel: str) -> tuple[int, int] | None:
     return (sum(some for some, _ in own), sum(total for _, total in own)) if own else None
 
 
+def has_failed(text: str) -> bool:
+    """Before Android 7, adb does not pass on the exit status."""
+    return "Benchmarking failed." in text
+
+
 def is_whole(text: str) -> bool:
     return "will be completely executed by the delegate" in text
 

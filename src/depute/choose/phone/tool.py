@@ -1,6 +1,5 @@
 """Runs `benchmark_model` on the phone. To a race it looks like a child process."""
 
-import signal
 import subprocess
 import tempfile
 import time
@@ -17,6 +16,25 @@ from depute.choose.trial.child import TrialError
 FOLDER = "/data/local/tmp/depute.trial"
 PROGRAM = f"{FOLDER}/benchmark_model"
 
+# Android's, by number. Those of the host may differ.
+_SIGNALS = {
+    1: "SIGHUP",
+    2: "SIGINT",
+    4: "SIGILL",
+    5: "SIGTRAP",
+    6: "SIGABRT",
+    7: "SIGBUS",
+    8: "SIGFPE",
+    9: "SIGKILL",
+    11: "SIGSEGV",
+    13: "SIGPIPE",
+    15: "SIGTERM",
+    31: "SIGSYS",
+}
+_LAST_SIGNAL = 64
+# `benchmark_model` samples its memory every 50 ms.
+_SECONDS_FOR_MEMORY = 0.2
+
 
 class Tool:
     """Each round is one start of the program."""
@@ -24,6 +42,7 @@ class Tool:
     def __init__(self, adb: Adb, flags: Sequence[str], deadline: float) -> None:
         self._adb, self._flags, self._deadline = adb, flags, deadline
         self._process: subprocess.Popen | None = None
+        self._with_memory: output.Timings | None = None
         self.text = ""
 
     def ask(self, method: str, *arguments: object) -> Any:
@@ -35,7 +54,7 @@ class Tool:
             case "first_run":
                 return self._timings.first_run_ms
             case "peak_memory":
-                return self._timings.peak_memory_bytes
+                return self._peak_memory()
         return None
 
     def begin(self, method: str, *arguments: Any) -> None:
@@ -56,9 +75,13 @@ class Tool:
         with self._log as log:
             log.seek(0)
             self.text = log.read().decode(errors="replace").replace("\r", "")
-        if not (timings := output.timings(self.text)):
+        # It prints its timings even if the timed runs failed.
+        timings = output.timings(self.text)
+        if status or output.has_failed(self.text) or not timings:
             self._adb.require_connected()
             raise self._failure(status)
+        if output.is_unused(self.text):
+            raise TrialError("unavailable", "the phone did not use it")
         self._timings = timings
         return Round(0, seconds, timings.runs, timings.ms)
 
@@ -71,6 +94,14 @@ class Tool:
                 process.wait()
                 self._adb.read(f"pkill -9 -f {PROGRAM}")
 
+    def _peak_memory(self) -> int | None:
+        """From a start that is not timed, since the thread that samples it takes a core."""
+        if not self._with_memory:
+            self._start(_SECONDS_FOR_MEMORY, "--report_peak_memory_footprint=true")
+            self.answer(_SECONDS_FOR_MEMORY)
+            self._with_memory = self._timings
+        return self._with_memory.peak_memory_bytes
+
     def _start(self, seconds: float, *more: str) -> subprocess.Popen:
         pace = "--warmup_runs=1", f"--warmup_min_secs={min(seconds, 0.1):g}", "--num_runs=1"
         span = f"--min_secs={seconds:g}", f"--max_secs={seconds + 1:g}"
@@ -81,6 +112,7 @@ class Tool:
 
     def _failure(self, status: int) -> TrialError:
         cause = output.errors(self.text) or last_line(self.text) or f"exit status {status}"
-        if status - 128 in {*signal.Signals}:
-            return TrialError("crashed", f"it crashed with signal {status - 128}: {cause}")
+        if 0 < (number := status - 128) <= _LAST_SIGNAL:  # as the phone's shell reports a signal
+            name = f" ({_SIGNALS[number]})" if number in _SIGNALS else ""
+            return TrialError("crashed", f"it crashed with signal {number}{name}: {cause}")
         return TrialError("failed", f"benchmark_model failed: {cause}")

@@ -32,6 +32,8 @@ _FLAGS = {
     "nnapi": ["--use_nnapi=true"],
     "nnapi-fp16": ["--use_nnapi=true", "--nnapi_allow_fp16=true"],
 }
+# What an app gets unless it asks otherwise, where that is not `benchmark_model`'s default.
+_AS_IN_AN_APP = {"nnapi": {"max_delegated_partitions": 3}}
 _RESULTS = f"{FOLDER}/outputs.bin"
 _OLDEST_NNAPI = 27
 
@@ -103,13 +105,14 @@ class _PhoneTrials(Trials):
         adb.push(binary, PROGRAM)
         adb.shell("chmod", "755", PROGRAM)
         self._flags = [f"--graph={self._push(work.source, 'model.tflite')}"]
-        self._flags += "--report_peak_memory_footprint=true", *self._input_flags()
+        self._flags += self._input_flags()
         keys = [each.key for each in work.model.signatures if each.subgraph == work.subgraph]
         if keys and (work.subgraph or len(work.model.signatures) > 1):
             self._flags.append(f"--signature_to_run_for={keys[0]}")
 
     def child(self, candidate: Candidate) -> Tool:
-        more = candidate.request.flags if isinstance(candidate.request, Configured) else {}
+        given = candidate.request.flags if isinstance(candidate.request, Configured) else {}
+        more = _AS_IN_AN_APP.get(candidate.name.removesuffix(HALVES), {}) | given
         own = [*_FLAGS[candidate.name], *(f"--{flag}={value}" for flag, value in more.items())]
         flags = [*self._flags, f"--num_threads={candidate.threads}", *own]
         return Tool(self._adb, flags, self._deadline)
@@ -131,9 +134,6 @@ class _PhoneTrials(Trials):
                 start_up = tool.ask("prepare", f"--output_filepath={_RESULTS}")
         except TrialError as error:
             return Examination(replace(report, status=error.status, problem=error.problem))
-        if output.is_unused(tool.text):
-            unused = replace(report, status="unavailable", problem="the phone did not use it")
-            return Examination(unused)
         report = replace(report, share=_share(report, tool.text, name))
         return Examination(
             self._compared(replace(report, warnings=share_warnings(report))), start_up
@@ -168,19 +168,30 @@ class _PhoneTrials(Trials):
 
     def _compared(self, report: Report) -> Report:
         """The file has the bytes of the last run's outputs, one after another."""
-        yardstick = self._yardstick
-        if yardstick and self._has_inputs and not yardstick.has_memory:
-            content = self._adb.pull(_RESULTS, self._scratch / "outputs.bin")
-            wanted = [np.asarray(values[0]) for values in yardstick.wanted]
-            ends = np.cumsum([0, *(each.nbytes for each in wanted)])
-            if content and len(content) == ends[-1] and not any(w.dtype.hasobject for w in wanted):
-                got = [
-                    [np.frombuffer(content, each.dtype, each.size, start).reshape(each.shape)]
-                    for each, start in zip(wanted, ends, strict=False)
-                ]
-                found = yardstick.differences(got, Standard.of(report.precision, self._tolerance))
-                return with_accuracy(report, Accuracy(found, 0, []))
-        return replace(report, warnings=[*report.warnings, "its results are not checked"])
+        if not (yardstick := self._yardstick):
+            return _unchecked(report, f"reference lacks {self._unknown}")
+        if yardstick.has_memory:
+            return _unchecked(report, "the model has state, and runs many times on the phone")
+        wanted = [np.asarray(values[0]) for values in yardstick.wanted]
+        if not self._has_inputs or any(each.dtype.hasobject for each in wanted):
+            return _unchecked(report, "the model has scalar inputs or text")
+        content = self._adb.pull(_RESULTS, self._scratch / "outputs.bin")
+        if content is None:
+            return _unchecked(report, "benchmark_model saved no outputs: use a newer build")
+        ends = np.cumsum([0, *(each.nbytes for each in wanted)])
+        if len(content) != ends[-1]:
+            return _unchecked(report, f"the outputs have {len(content):,} bytes, not {ends[-1]:,}")
+        got = [
+            [np.frombuffer(content, each.dtype, each.size, start).reshape(each.shape)]
+            for each, start in zip(wanted, ends, strict=False)
+        ]
+        found = yardstick.differences(got, Standard.of(report.precision, self._tolerance))
+        return with_accuracy(report, Accuracy(yardstick.unless_any_input_passes(found), 0, []))
+
+
+def _unchecked(report: Report, cause: str) -> Report:
+    warnings = [*report.warnings, "its results are not checked"]
+    return replace(report, status="inconclusive", doubt=cause, warnings=warnings)
 
 
 def _share(predicted: Report, text: str, name: str) -> float:

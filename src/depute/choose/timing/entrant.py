@@ -30,6 +30,7 @@ class Entrant:
             report.precision,
             report.runs_on_cpu,
             report.share,
+            doubt=report.doubt,
         )
         self._child: Conversation | None = None
         self._began: float | None = None
@@ -94,5 +95,5 @@ class Entrant:
         try:
             yield self._child
         except TrialError as error:
-            self.record(status=error.status, rejected=error.problem)
+            self.record(status=error.status, rejected=error.problem, doubt=None)
             self.close()

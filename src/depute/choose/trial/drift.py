@@ -111,7 +111,7 @@ class _Judge(Proxy):
                 run_tested()
                 tolerance, shakes = self._standard.tolerance, self._shakes(partition, inputs)
                 found = judged(partition.outputs, _once(got), _once(outputs), tolerance, shakes)
-                faults = (Fault(*place, node.op, True, d) for d in found if not d.is_allowed)
+                faults = (Fault(*place, node.op, True, d) for d in found if d.is_wrong)
                 self.verdicts[place] = next(faults, None)
 
         return step

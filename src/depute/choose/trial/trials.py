@@ -105,16 +105,20 @@ class Trials:
                     return with_accuracy(report, Accuracy([], *found))
             raise
         if self._yardstick is None:
-            return report
+            doubt = "there is nothing to compare its results with"
+            return replace(report, status="inconclusive", doubt=doubt)
         self.progress(f"{report.name}: comparing it with reference", None)
         outputs, judged, faults = self._yardstick.differences(got, standard), 0, []
-        drifts = not all(each.is_allowed for each in outputs)
+        drifts = any(each.is_wrong for each in outputs)
         if drifts or node_seconds:
             judged, faults = child.ask(
                 "judge_nodes", standard, math.inf if drifts else node_seconds
             )
+        taken = [node for node in report.nodes if node.delegated]
+        if node_seconds == math.inf and judged < len(taken):  # the outputs must vouch for the rest
+            outputs = self._yardstick.unless_any_input_passes(outputs)
         if drifts and not faults:
-            taken, allowed = [n for n in report.nodes if n.delegated], [d.allowed for d in outputs]
+            allowed = [math.inf if each.doubt else each.allowed for each in outputs]
             found = child.ask("turning_point", taken, self._yardstick.wanted, allowed)
             faults = [found] if found else []
         return with_accuracy(report, Accuracy(outputs, judged, faults))
@@ -129,7 +133,7 @@ class Trials:
         found = share_warnings(report)
         if report.nodes and report.status == "unavailable":
             found.append("its results are not checked, for it cannot run here")
-        if self._unknown and report.status == "ok":
+        if self._unknown and report.status == "inconclusive":
             found.append(f"its results are not checked, for reference lacks {self._unknown}")
         return found
 
@@ -154,12 +158,14 @@ def _is_reference(candidate: Candidate) -> bool:
 
 
 def with_accuracy(report: Report, accuracy: Accuracy) -> Report:
-    report, drifting = replace(report, accuracy=accuracy), accuracy.outputs
+    """Gives the report its verdict: right, inaccurate or inconclusive."""
+    report = replace(report, accuracy=accuracy)
     if accuracy.faults:
         cause = wording.fault(accuracy.faults[0])
-    elif drifting := [each for each in drifting if not each.is_allowed]:
-        name = wording.name(drifting[0].tensor)
-        cause = f"the output {name} drifts: {wording.difference(drifting[0])}"
+    elif wrong := next((each for each in accuracy.outputs if each.is_wrong), None):
+        cause = f"the output {wording.name(wrong.tensor)} drifts: {wording.difference(wrong)}"
+    elif doubt := wording.doubt(accuracy):
+        return replace(report, status="inconclusive", doubt=doubt)
     else:
         return report
     return replace(report, status="inaccurate", problem=f"it is inaccurate: {cause}")
