@@ -9,6 +9,7 @@ format gets a new folder.
 import json
 import os
 import pickle
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -17,8 +18,9 @@ import numpy as np
 
 import depute
 from depute.model.write import serialize
-from tests.release import pickles
+from tests.release import app, choices, pickles
 from tests.release.pickles import plain
+from tests.release.runs import TRACE, Depute
 from tests.support.peer import litert
 
 
@@ -79,11 +81,32 @@ def freeze_pickles(folder):
     save("factories", (g.open(delegates=[*factories.values()], strict=True), factories))
 
 
+def freeze_choices(folder, command):
+    command.save("model.tflite", choices.model())
+    for machine in choices.MACHINES:
+        code = f"from tests.release.choices import tune; tune({machine!r}, 'model.tflite')"
+        command.python("-c", code)
+    shutil.copytree(command.folder / "choices", folder)
+    shutil.copy(command.folder / "model.tflite", folder)
+
+
+def freeze_trace(folder, command):
+    folder.mkdir()
+    (folder / "app.zip").write_bytes(app.content())
+    shutil.unpack_archive(folder / "app.zip", command.folder)
+    (report,) = command(TRACE)
+    (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n")
+
+
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
+        command = Depute(Path(scratch))
+        freeze_choices(folder / "choices", command)
+        freeze_trace(folder / "trace", command)
         os.chdir(scratch)
         pickles.build_vendor(Path(scratch))
         freeze_pickles(folder / "pickles")
+        os.chdir(folder)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,222 @@
+"""Runs of each command that takes `--json`, which between them fill its optional parts.
+
+They go through `python -m depute`, so they work on any version's source.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.release import fields, stand_ins
+from tests.support.bundles import litertlm
+from tests.support.delegates import chain
+from tests.support.graphs import Graph
+from tests.support.peer import ROOT
+from tests.support.transformers import Transformer
+
+PHONE = ROOT / "tests/stand_ins/phone"
+APP = Path(__file__).parent / "stored/6fd4d05/trace/app.zip"
+TRACE = "trace app --artifact executorch-android-1.0.1.aar --source executorch"
+BRIEFLY = "--min-time 1ms --max-time 1s"
+
+
+class Depute:
+    """The command, in a folder of its own. A call gives each JSON document that it prints."""
+
+    def __init__(self, folder, source=None):
+        self.folder = folder
+        stand_ins.install(folder)
+        paths = source or os.environ.get("PYTHONPATH"), ROOT, folder
+        self.environment = os.environ | dict(
+            PYTHONPATH=os.pathsep.join(str(each) for each in paths if each),
+            DEPUTE_CACHE=str(folder / "cache"),
+            DEPUTE_CHOICES=str(folder / "choices"),
+            GRADLE_USER_HOME=str(folder / "gradle"),
+        )
+
+    def __call__(self, words, status=0):
+        text = self.python("-m", "depute", *words.split(), "--json", status=status)
+        parts = [text] if text.startswith("{\n") else text.splitlines()
+        return [json.loads(part) for part in parts]
+
+    def python(self, *arguments, status=0):
+        settings = dict(cwd=self.folder, env=self.environment, capture_output=True, text=True)
+        done = subprocess.run([sys.executable, *arguments], **settings)
+        assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    def save(self, name, content):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(content)
+
+    def phone(self):
+        """The flags that lead to the stand-in for one."""
+        needs("ai_edge_litert")
+        if sys.platform == "win32":
+            pytest.skip("the stand-in is a shell script")
+        tool = f"#!{sys.executable}\n{(PHONE / 'benchmark_model.py').read_text()}"
+        files = {
+            "tool": tool,
+            "phone/tmp/other": "",
+            "phone/devices": "R58M\tdevice\n",
+            "phone/behaviour.json": json.dumps(dict(xnnpack=dict(us=4000))),
+            "phone/sys/class/thermal/thermal_zone0/temp": "35000",
+            "phone/sys/devices/system/cpu/cpufreq/policy0/scaling_cur_freq": "1800000",
+        }
+        for name, text in files.items():
+            self.save(name, text.encode())
+        self.environment.pop("ANDROID_SERIAL", None)
+        self.environment["PATH"] = f"{PHONE}{os.pathsep}{os.environ['PATH']}"
+        self.environment["PHONE"] = str(self.folder / "phone")
+        return "--adb R58M --benchmark-binary tool --delegate xnnpack --threads 1"
+
+
+def needs(*modules):
+    if missing := [module for module in modules if not find_spec(module)]:
+        pytest.skip(f"{missing[0]} is not installed")
+
+
+def unknown_operator():
+    g = Graph("INT8")
+    g.add("Unknown", g.input([1, 4]), custom=b"\0", out=dict(shape=[1, 4]))
+    return g.content(signature="main")
+
+
+def from_an_image(*shapes):
+    """Its outputs have these shapes, from which `run` tells what they mean."""
+    g = Graph()
+    mean = g.add("MEAN", g.input([1, 16, 16, 3]), g.constant([0, 1, 2, 3]))
+    for shape in shapes:
+        g.add("ADD", mean, g.random_constant(shape, 4, 8))
+    return g.content()
+
+
+def with_photos(depute):
+    depute.save("labels.txt", b"cat\ndog\n")
+    depute.save("photos/damaged.png", b"no image")
+    Image.new("RGB", (20, 20), "white").save(depute.folder / "photos/white.png")
+    kinds = dict(
+        classes=[[1, 2]], boxes=[[1, 4, 1], [1, 4, 6]], pose=[[1, 1, 5, 3]], mask=[[1, 16, 16, 2]]
+    )
+    for name, shapes in kinds.items():
+        depute.save(f"{name}.tflite", from_an_image(*shapes))
+    return [f"run {name}.tflite --labels labels.txt --delegate reference" for name in kinds]
+
+
+def with_layers(depute):
+    depute.save("layers.tflite", chain("ADD", "TANH", "ADD").content(signature="main"))
+    return "layers.tflite"
+
+
+def inspect(depute):
+    depute.save("unknown.tflite", unknown_operator())
+    yield from depute("inspect unknown.tflite")
+
+
+def blocks(depute):
+    depute.save("llama.tflite", Transformer(layers=1).content())
+    yield from depute("inspect llama.tflite --blocks")
+
+
+def run(depute):
+    for words in with_photos(depute):
+        yield from depute(f"{words} photos/white.png photos/damaged.png", status=2)
+
+
+def run_on_a_folder(depute):
+    """`--output` writes the same lines."""
+    for words in with_photos(depute):
+        lines = depute(f"{words} photos --output saved.jsonl", status=2)
+        saved = (depute.folder / "saved.jsonl").read_text()
+        assert [json.loads(line) for line in saved.splitlines()] == lines
+        yield from lines
+
+
+def chat(depute):
+    litertlm(depute.folder, Transformer(layers=1, vocabulary=260, cache_length=128))
+    yield from depute("chat model.litertlm --prompt a --max-tokens 2 --seed 1 --delegate reference")
+
+
+def delegates(depute):
+    yield from depute("delegates")
+
+
+def demo(depute):
+    yield from depute("demo")
+
+
+def export(depute):
+    needs("coremltools")
+    depute.save("image.tflite", from_an_image([1, 2]))
+    depute.save("unknown.tflite", unknown_operator())
+    yield from depute("export image.tflite --to coreml --image")
+    yield from depute("export unknown.tflite --to coreml", status=1)
+
+
+def check(depute):
+    yield from depute(f"check {with_layers(depute)} --delegate choosy --delegate wrong", status=1)
+
+
+def check_for_a_target(depute):
+    g = Graph()
+    x = g.input([1, 4, 4, 4])
+    g.add("ADD", g.add("REVERSE_V2", g.add("TANH", x), g.constant([1])), x)
+    depute.save("split.tflite", g.content())
+    yield from depute("check split.tflite --target android --target ios")
+
+
+def bench(depute):
+    model = with_layers(depute)
+    yield from depute(f"bench {model} --delegate choosy --delegate wrong --sustain 1s {BRIEFLY}")
+    depute.save("llama.tflite", Transformer(layers=1).content())
+    yield from depute(f"bench llama.tflite --signature decode --delegate sound --profile {BRIEFLY}")
+
+
+def bench_on_a_phone(depute):
+    yield from depute(f"bench {with_layers(depute)} {depute.phone()} --sustain 1s {BRIEFLY}")
+
+
+def tune(depute):
+    words = f"tune {with_layers(depute)} --threads 1 --sustain 1s --delegate"
+    yield from depute(f"{words} choosy --delegate wrong --budget 100s")
+    yield from depute(f"{words} simd --budget 0.000001ms", status=1)
+
+
+def tune_on_a_phone(depute):
+    yield from depute(f"tune {with_layers(depute)} {depute.phone()}")
+
+
+def trace(depute):
+    needs("lief", "tomli", "tree_sitter_java", "tree_sitter_kotlin")
+    zipfile.ZipFile(APP).extractall(depute.folder)
+    yield from depute(TRACE)
+
+
+KINDS = {
+    "inspect": inspect,
+    "inspect --blocks": blocks,
+    "run": run,
+    "run FOLDER": run_on_a_folder,
+    "chat": chat,
+    "delegates": delegates,
+    "demo": demo,
+    "export": export,
+    "check": check,
+    "check --target": check_for_a_target,
+    "bench": bench,
+    "bench --adb": bench_on_a_phone,
+    "tune": tune,
+    "tune --adb": tune_on_a_phone,
+    "trace": trace,
+}
+
+
+def describe(kind, folder, source=None):
+    return fields.describe(kind, KINDS[kind](Depute(folder, source)))
