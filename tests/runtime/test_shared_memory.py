@@ -9,6 +9,7 @@ import pytest
 from depute.delegates import Simd
 from depute.runtime import arena
 from tests.support.delegates import Picky, random_graph
+from tests.support.gpus import gpu
 from tests.support.graphs import Graph, assert_close, owners
 
 BATCHES = [*range(1020, 1028)]
@@ -76,3 +77,22 @@ def test_interpreters_in_threads_may_share_one_simd():
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, range(3)))
+
+
+def test_shapes_share_the_gpus_buffers_between_layers(monkeypatch):
+    g, delegate, made = wide_inside(), gpu(), weakref.WeakSet()
+    create = delegate.wgpu_device.create_buffer
+
+    def recorded(**arguments):
+        made.add(buffer := create(**arguments))
+        return buffer
+
+    monkeypatch.setattr(delegate.wgpu_device, "create_buffer", recorded)
+    interpreter, plain = g.open(delegates=delegate, strict=True), g.open(delegates="reference")
+    for batch in (5, 4, 7, 6, 5, 4, 7):
+        x = g.rng.normal(0, 4, (batch, 1024))
+        np.testing.assert_allclose(interpreter(x), plain(x), rtol=1e-4)
+    assert set(owners(interpreter)) == {"gpu"}
+    # Each shape has an input, an output and one to read it through. Two lie between the layers.
+    rows = sorted(buffer.size // 4096 for buffer in made if buffer.size >= 4 * 4096)
+    assert rows == sorted([4, 5, 6, 7] * 3 + [7, 7])

@@ -8,7 +8,7 @@ import wgpu
 from depute.delegates.gpu.device.binding import BoundBuffer
 from depute.delegates.gpu.device.device import Device, Usage
 from depute.delegates.gpu.device.launch import choose, encode
-from depute.delegates.gpu.device.memory import Memory
+from depute.delegates.gpu.device.memory import Memory, Scratch
 from depute.delegates.gpu.index import quads
 from depute.delegates.gpu.view import Buffer
 from depute.delegates.gpu.workspace import Workspace
@@ -22,21 +22,22 @@ class Program:
         self,
         device: Device,
         made: Workspace,
+        scratch: Scratch,
         inputs: Sequence[np.ndarray],
         outputs: Sequence[np.ndarray],
     ) -> None:
         self._device, self._dispatches, self._complaints = device, made.dispatches, made.complaints
-        self._memory, self._fault = Memory(device, made), np.zeros(1, np.int32)
+        self._memory, self._fault = Memory(device, made, scratch), np.zeros(1, np.int32)
+        self._scratch = scratch
         ends: Ends = list(zip(made.externals, (*inputs, *outputs), strict=True))
         self._addresses = {buffer: array.ctypes.data for buffer, array in ends if array.size}
         flags: Ends = [(made.flags, self._fault)] if made.complaints else []
         self._inputs, self._outputs = ends[: len(inputs)] + flags, ends[len(inputs) :] + flags
-        size = sum(self._memory.buffers[buffer].size for buffer, _ in self._outputs)
+        size = sum(self._memory[buffer].size for buffer, _ in self._outputs)
         self._results = device.buffer(size, Usage.MAP_READ | Usage.COPY_DST)
         self._numbers = self._upload_numbers()
-        self._groups = [self._group(step, {}) for step in range(len(self._dispatches))]
         launches = choose(
-            device, {d.shader: g for d, g in zip(made.dispatches, self._groups, strict=True)}
+            device, {d.shader: g for d, g in zip(made.dispatches, self._groups(), strict=True)}
         )
         self._launches = [launches[dispatch.shader] for dispatch in self._dispatches]
 
@@ -48,7 +49,7 @@ class Program:
             binding.check()
         for buffer, array in self._inputs:
             if buffer not in bound:
-                device.write(self._memory.buffers[buffer], array)
+                device.write(self._memory[buffer], array)
         wanted = [(buffer, array) for buffer, array in self._outputs if buffer not in bound]
         device.submit(self._commands(bound, wanted))
         if wanted:
@@ -59,12 +60,12 @@ class Program:
     def _commands(
         self, bound: Mapping[Buffer, BoundBuffer], wanted: Ends
     ) -> wgpu.GPUCommandEncoder:
-        groups = [*self._groups]
+        groups = [*self._groups()]
         for step, dispatch in enumerate(self._dispatches if bound else ()):
             if any(slot.buffer in bound for slot in dispatch.shader.slots):
                 groups[step] = self._group(step, bound)
         encoder, start = encode(self._device, zip(self._launches, groups, strict=True)), 0
-        for source in (self._memory.buffers[buffer] for buffer, _ in wanted):
+        for source in (self._memory[buffer] for buffer, _ in wanted):
             encoder.copy_buffer_to_buffer(source, 0, self._results, start, source.size)
             start += source.size
         return encoder
@@ -81,10 +82,16 @@ class Program:
         self._device.write(buffer, np.array(words, np.uint32))
         return [{"buffer": buffer, "offset": offset, "size": size} for offset, size in parts]
 
+    def _groups(self) -> list[wgpu.GPUBindGroup]:
+        known = self._scratch.groups
+        if self not in known:
+            known[self] = [self._group(step, {}) for step in range(len(self._dispatches))]
+        return known[self]
+
     def _group(self, step: int, bound: Mapping[Buffer, BoundBuffer]) -> wgpu.GPUBindGroup:
         shader, resources = self._dispatches[step].shader, [self._numbers[step]]
         for buffer, _, _ in shader.slots:
-            own = self._memory.buffers[buffer]
+            own = self._memory[buffer]
             resources.append(
                 {"buffer": bound[buffer].buffer if buffer in bound else own, "size": own.size}
             )

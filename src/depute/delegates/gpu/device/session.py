@@ -11,6 +11,7 @@ from depute.delegates.gpu.compiler import Compiler
 from depute.delegates.gpu.custom import CustomOps
 from depute.delegates.gpu.device.binding import BoundBuffer
 from depute.delegates.gpu.device.device import open_device
+from depute.delegates.gpu.device.memory import Scratch
 from depute.delegates.gpu.device.program import Program
 from depute.delegates.gpu.workspace import Style
 from depute.runtime.delegate import Partition
@@ -22,6 +23,7 @@ class Session:
         if "shader-f16" not in self.device.handle.features:
             style = style._replace(allows_halves=False)
         self.compiler = Compiler(self.device.limits, style, ops)
+        self._scratch = Scratch(self.device)
         # The runtime holds both. Bindings are by the address of the array that they stand for.
         self._steps = WeakSet[_Step]()
         self.bindings = WeakValueDictionary[int, BoundBuffer]()
@@ -31,7 +33,7 @@ class Session:
     ) -> Callable[[], None]:
         made = self.compiler.compile(partition)
         with self.device.in_use():
-            step = _Step(self, Program(self.device, made, inputs, outputs))
+            step = _Step(self, Program(self.device, made, self._scratch, inputs, outputs))
         self._steps.add(step)
         return step
 
@@ -44,6 +46,7 @@ class Session:
         with suppress(RuntimeError, MemoryError), self.device.in_use():
             for step in self._steps:
                 step.program = None
+            self._scratch = Scratch(self.device)
             self.device.wait()
 
 
