@@ -1,11 +1,14 @@
 """Variables and tables, against LiteRT, and what a failure does to them."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import depute
+from depute.model import Signature
+from depute.model.write import serialize
 from tests.support.cases import instances
 from tests.support.delegates import Picky
 from tests.support.graphs import Graph, assert_close, owners
@@ -86,6 +89,32 @@ def test_reset_all_variables(name):
         g.runs(interpreter)
         interpreter.reset_all_variables()
         results.append(g.run(interpreter))
+    assert_close(*results)
+
+
+def test_a_resize_starts_a_recurrent_layer_from_zero():
+    g, results = lstm(), []
+    ((x, values),) = g.feeds.items()
+    longer = np.concatenate([values] * 2, axis=0 if g.nodes[0].options["time_major"] else 1)
+    for interpreter in (g.open(), litert(g.content())):
+        results.append([])
+        for g.feeds[x] in (values, longer, values):
+            interpreter.resize_tensor_input(x.index, g.feeds[x].shape)
+            results[-1] += g.runs(interpreter)
+    assert_close(*results)
+
+
+def test_another_signature_gives_a_variable_a_new_shape():
+    g, other = accumulator(), Graph(stale=True)
+    handle = other.add("VAR_HANDLE", out=RESOURCE, shared_name="total")
+    other.add("ASSIGN_VARIABLE", handle, new := other.input([3, 2]), count=0)
+    result = other.add("ABS", new)
+    signature = Signature("set", g.callee(other, result), {"x": new.index}, {"y": result.index})
+    content, results = serialize(replace(g.model(), signatures=(signature,))), []
+    for interpreter in (depute.Interpreter(model_content=content), litert(content)):
+        before = g.runs(interpreter)
+        interpreter.get_signature_runner()(x=other.feeds[new])
+        results.append(before + g.runs(interpreter))
     assert_close(*results)
 
 

@@ -143,7 +143,7 @@ class Plan:
 
     def _in_place(self, carried: Collection[tuple[Tensor, Tensor]]) -> set[tuple[Tensor, Tensor]]:
         """The pairs whose update does no harm if the run then fails and starts over."""
-        if not carried or self.graph.guessed:  # a wrong guess could misplace the update
+        if not carried:
             return set()
         groups = (g for g in self._partitioner.groups if g.delegate and g.delegate.updates_in_place)
         safe = {tensor for group in groups for node in group.nodes for tensor in node.outputs}
