@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 ARM := .venv/arm
+WINE := .venv/wine
 NNAPI := build/nnapi
 
-.PHONY: demo test test-slow lint arm nnapi-stand-in
+.PHONY: demo test test-slow lint arm wine nnapi-stand-in
 
 demo: .venv/has-depute
 	$(BIN)/depute demo
@@ -28,6 +29,17 @@ $(ARM)/has-depute: pyproject.toml .venv/has-dev
 	micromamba create -q -y -p $(ARM) -c conda-forge --platform linux-aarch64 python=3.11
 	$(BIN)/uv pip install -q --compile-bytecode --target $(ARM)/lib/python3.11/site-packages \
 		--python-platform aarch64-manylinux_2_28 --python-version 3.11 -e . pytest
+	touch $@
+
+# Windows' Python, for the slow tests to run under Wine.
+wine: $(WINE)/has-depute
+
+$(WINE)/has-depute: pyproject.toml tests/stand_ins/bcryptprimitives.def .venv/has-dev
+	micromamba create -q -y -p $(WINE) -c conda-forge --platform win-64 python=3.12
+	$(BIN)/uv pip install -q --target $(WINE)/Lib/site-packages \
+		--python-platform x86_64-pc-windows-msvc --python-version 3.12 -e ".[llm,trace]" pytest
+	ld -m i386pep --shared -e 0 -o $(WINE)/bcryptprimitives.dll tests/stand_ins/bcryptprimitives.def
+	WINEPREFIX="$(abspath $(WINE))/prefix" WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= wineboot --init
 	touch $@
 
 # A strict stand-in for Android's NNAPI, at each API level. The newest one's path is printed last.
