@@ -12,9 +12,8 @@ def test_flags():
     assert flags.breaks(flags.released(), flags.describe()) == []
 
 
-@pytest.mark.parametrize(
-    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k != "inspect")) for k in runs.KINDS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", runs.KINDS)
 def test_json_fields(kind, tmp_path):
     released = fields.released(kind)
     assert released and fields.breaks(released, runs.describe(kind, tmp_path)) == []

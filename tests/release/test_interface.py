@@ -28,6 +28,7 @@ def test_each_export_is_there_when_it_is_asked_for(name):
     assert module.__all__ and [each for each in module.__all__ if not hasattr(module, each)] == []
 
 
+@pytest.mark.slow
 def test_importing_depute_is_enough():
     done = python(f"import depute; depute.__version__, {', '.join(MODULES)}")
     assert (done.returncode, done.stderr) == (0, "")

@@ -13,10 +13,8 @@ STORED = Path(__file__).parent / "stored/6fd4d05"
 FREE = {"what", "reason", "title", "note", "cause", "advice", "warnings", "depute_version"}
 
 
-@pytest.mark.parametrize(
-    "machine",
-    [pytest.param(m, marks=[pytest.mark.slow] * (m != "desktop")) for m in choices.MACHINES],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", choices.MACHINES)
 def test_auto_finds_and_uses_a_choice(machine, tmp_path):
     shutil.copytree(STORED / "choices", tmp_path / "choices")
     code = f"from tests.release.choices import use; use({machine!r}, 'choices/model.tflite')"
