@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import depute
 from depute.model import load
 from depute.model.write import serialize
+from tests.model.edits import edited
 from tests.support.gpus import gpu
 from tests.support.graphs import assert_close, owners
 from tests.support.peer import litert, published
@@ -40,9 +42,10 @@ def test_a_model_for_the_edge_tpu_says_so():
 
 
 def test_a_model_that_only_tflite_micro_runs():
-    """Its biases name an axis that they lack. LiteRT runs it once we have written it out again."""
-    path = published("person_detect_int8.tflite")
-    ours, theirs = depute.Interpreter(path, delegates="reference"), litert(serialize(load(path)))
+    """Its biases name an axis that they lack. LiteRT runs it once they name the one we take."""
+    model = load(path := published("person_detect_int8.tflite"))
+    tidied = edited(model, lambda tensor: replace(tensor, stored=None))
+    ours, theirs = depute.Interpreter(path, delegates="reference"), litert(serialize(tidied))
     assert_close(results(ours, []), results(theirs, []))
     grey = np.load(published("inputs/grace_hopper_96_int8.npy")).mean(-1, keepdims=True)
     assert depute.Interpreter(path, strict=True)(grey.astype(np.int8)).argmax() == 1  # a person

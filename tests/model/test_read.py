@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from depute.model import Model, load, parse
 from depute.model.metadata import packed_file, read_metadata
 from depute.model.write import serialize
 from tests.support.delegates import line
-from tests.support.peer import litert, published
+from tests.support.peer import published
 
 
 @pytest.mark.parametrize(
@@ -77,33 +76,6 @@ def test_tensors(fields, cause):
     g.tensor(**fields)
     with pytest.raises(depute.ModelError, match=f"tensor 2: .*{cause}"):
         parse(g.content())
-
-
-def comparable(details):
-    return json.dumps(
-        details, default=lambda v: v.tolist() if isinstance(v, np.ndarray) else str(v)
-    )
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "mediapipe_face_detection_sparse",
-        "group_norm_external_buffers",
-        "toy_llm_kv_cache_f32",
-        "captcha_ocr_while_hybrid",
-        "mnist_lstm_int8",
-        "ssd_mobilenet_v1_uint8",
-    ],
-)
-def test_litert_sees_the_same_model_in_what_we_write(name):
-    original = published(f"{name}.tflite").read_bytes()
-    written = serialize(parse(original))
-    for view in ("get_tensor_details", "_get_ops_details", "_get_full_signature_list"):
-        assert comparable(getattr(litert(written), view)()) == comparable(
-            getattr(litert(original), view)()
-        )
-    assert serialize(parse(written)) == written
 
 
 def test_weights_are_views_on_the_file():

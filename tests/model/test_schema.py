@@ -1,8 +1,8 @@
 """The compact description of the format, against the code that LiteRT generates from its schema."""
 
 import re
+from pathlib import Path
 
-import flatbuffers
 import numpy as np
 import pytest
 
@@ -10,6 +10,10 @@ from depute.model import Model, Node, Subgraph, parse, schema
 from depute.model.write import serialize
 
 generated = pytest.importorskip("ai_edge_litert.schema_py_generated")
+
+KINDS = "Bool Int8 Uint8 Int32 Uint32 Int64 Uint64 Float32"
+# The generated code has nothing for these.
+RETIRED = "deprecated_tag", "new_height", "new_width"
 
 
 def names(enum):
@@ -62,22 +66,24 @@ def test_options(op):
         assert (getattr(defaults, camel(field.name)) or 0) == field.default
 
 
-def test_the_rarer_fields_of_an_operator():
-    """LiteRT's code writes them, we read and write them, and it reads them back."""
-    operator = generated.OperatorT(
-        inputs=[0, -1],
-        outputs=[1],
-        mutatingVariableInputs=[False, True],
-        intermediates=[2],
-        largeCustomOptionsOffset=4096,
-        largeCustomOptionsSize=3,
-    )
-    graph = generated.SubGraphT([generated.TensorT()] * 3, [0], [1], [operator])
-    code = generated.OperatorCodeT(deprecatedBuiltinCode=32, customCode="Mine", version=4)
-    builder = flatbuffers.Builder()
-    builder.Finish(generated.ModelT(3, [code], [graph]).Pack(builder), b"TFL3")
-    model = parse(bytes(builder.Output()).ljust(4096, b"\0") + b"abc")
-    (node,) = model.nodes()
-    assert (node.op, node.version, node.custom_options, node.omitted) == ("Mine", 4, b"abc", (1,))
-    (back,) = generated.ModelT.InitFromPackedBuf(serialize(model)).subgraphs[0].operators
-    assert (list(back.intermediates), bytes(back.customOptions)) == ([2], b"abc")
+def test_tables_have_litert_s_fields_in_litert_s_slots():
+    source = Path(generated.__file__).read_text()
+    adders = r"def (\w+?)Add(\w+)\(builder, \w+\):\s+builder.Prepend(\w+)Slot\((\d+),"
+    theirs = {name[:-1]: set() for name in vars(generated) if re.fullmatch("[A-Z].*[a-z]T", name)}
+    for table, field, kind, slot in re.findall(adders, source):
+        theirs[table].add((int(slot), field.lower(), kind))
+    renamed = {}
+    for union, members in schema.UNIONS.items():
+        renamed.update(zip(members, names(getattr(generated, union))[1:], strict=True))
+    kinds = dict(zip("?bBiIqQf", KINDS.split(), strict=True))
+
+    def described(field):
+        is_scalar = not field.is_vector and field.type in (*schema.SCALARS, *schema.ENUMS)
+        kind = kinds[field.code] if is_scalar else "UOffsetTRelative"
+        return field.slot, field.name.replace("_", ""), kind
+
+    ours = {
+        renamed.get(name, name): {described(field) for field in fields if field.name not in RETIRED}
+        for name, fields in schema.tables().items()
+    }
+    assert ours == theirs

@@ -12,10 +12,16 @@ from depute.errors import ModelError
 _WORK_PER_BYTE = 8
 
 
+def text(string: bytes) -> str:
+    """A file's strings should be UTF-8, but nothing checks that they are."""
+    return string.decode(errors="replace")
+
+
 class Source:
     def __init__(self, content: memoryview) -> None:
         self.content = content
         self._work_left = _WORK_PER_BYTE * len(content) + (1 << 20)
+        self._vtables: dict[int, tuple[int, ...]] = {}
 
     def root(self) -> "Table":
         return Table(self, self.follow(0))
@@ -34,6 +40,15 @@ class Source:
     def follow(self, position: int) -> int:
         return position + self.scalar("I", position)
 
+    def vtable(self, position: int) -> tuple[int, ...]:
+        """Each slot's offset in a table, or 0 if it is absent. Tables share these."""
+        if (offsets := self._vtables.get(position)) is None:
+            slots = max(self.scalar("H", position) // 2 - 2, 0)
+            self.spend(4 * slots)
+            offsets = struct.unpack(f"<{slots}H", self.span(position + 4, 2 * slots))
+            self._vtables[position] = offsets
+        return offsets
+
     def spend(self, size: int) -> None:
         self._work_left -= size
         if self._work_left < 0:
@@ -43,12 +58,17 @@ class Source:
 class Table:
     """Fields are addressed by slot, which is their position in the schema."""
 
+    __slots__ = "_offsets", "_position", "_source"
+
     def __init__(self, source: Source, position: int) -> None:
         self._source, self._position = source, position
-        vtable = position - source.scalar("i", position)
-        slots = min(max(source.scalar("H", vtable) // 2 - 2, 0), 32)
-        self._offsets = struct.unpack(f"<{slots}H", source.span(vtable + 4, 2 * slots))
+        self._offsets = source.vtable(position - source.scalar("i", position))
         source.spend(32)
+
+    def slots(self) -> list[int]:
+        """Those of the fields that are present."""
+        self._source.spend(len(self._offsets))
+        return [slot for slot, offset in enumerate(self._offsets) if offset]
 
     def _field(self, slot: int) -> int | None:
         offset = self._offsets[slot] if slot < len(self._offsets) else 0
@@ -79,8 +99,13 @@ class Table:
     def ints(self, slot: int) -> tuple[int, ...]:
         return tuple(self.array(slot, "i").tolist())
 
+    def raw_string(self, slot: int) -> bytes:
+        items = self.blob(slot)
+        self._source.spend(len(items))
+        return items.tobytes()
+
     def string(self, slot: int) -> str:
-        return self.array(slot, "B").tobytes().decode(errors="replace")
+        return text(self.raw_string(slot))
 
     def table(self, slot: int) -> "Table | None":
         field = self._field(slot)

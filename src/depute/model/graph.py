@@ -11,15 +11,22 @@ from depute.model.schema import OPAQUE_TYPES, dtype_of
 
 Shape = tuple[int, ...]
 
+# A table of the file, by the schema's names for its fields. A value that was read from a file has
+# its own as `stored`, with all that its other attributes leave out or tidy up. Where an attribute
+# has been changed since, the writer follows the attribute.
+Fields = Mapping[str, Any]
+
 
 @dataclass(frozen=True)
 class Blocks:
-    """Blockwise quantization. In the file, its scales and zero points are other tensors."""
+    """Blockwise quantization. Its scales and zero points are other tensors, named by `index`."""
 
     scales: int
     zero_points: int
     size: int
     axes: tuple[int, ...] | None = None
+    # A block's extent along each axis, where the file gives it.
+    shape: Shape = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +69,8 @@ class Sparsity:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    # Its position in the file that it came from. Signatures and `Blocks` name it by this number,
+    # wherever an edit moves it.
     index: int
     name: str
     shape: Shape
@@ -74,6 +83,9 @@ class Tensor:
     sparsity: Sparsity | None = None
     # Whether the shape is known only while the model runs. `shape` is then the file's guess.
     is_dynamic: bool = False
+    # Whether it is a constant whose value is in another file. It has no `data` then.
+    is_external: bool = False
+    stored: Fields | None = field(default=None, repr=False)
 
     @property
     def dtype(self) -> np.dtype:
@@ -106,6 +118,7 @@ class Node:
     custom_options: bytes | None = None
     intermediates: tuple[Tensor, ...] = ()
     version: int = 1
+    stored: Fields | None = field(default=None, repr=False)
 
     @property
     def kind(self) -> str:
@@ -144,6 +157,7 @@ class Subgraph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     name: str = ""
+    stored: Fields | None = field(default=None, repr=False)
 
     @classmethod
     def around(
@@ -157,12 +171,13 @@ class Subgraph:
 
 @dataclass(frozen=True)
 class Signature:
-    """A named way into a subgraph. Its inputs and outputs map names to tensor indices."""
+    """A named way into a subgraph. Its inputs and outputs map names to a tensor's `index`."""
 
     key: str
     subgraph: int
     inputs: Mapping[str, int]
     outputs: Mapping[str, int]
+    stored: Fields | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +186,7 @@ class Model:
     signatures: tuple[Signature, ...] = ()
     description: str = ""
     metadata: Mapping[str, memoryview] = field(default_factory=dict, repr=False)
-    # The whole file, since a ZIP of labels may follow the graph.
+    # The whole file, for what belongs to no tensor or node, such as a ZIP of labels at its end.
     content: memoryview = field(default=memoryview(b""), repr=False)
 
     def nodes(self) -> Iterator[Node]:

@@ -16,14 +16,17 @@ _widened_arrays = weakref.WeakValueDictionary[tuple[int, int, str], np.ndarray](
 
 
 def is_packed(tensor: Tensor) -> bool:
+    if tensor.data is None:
+        return tensor.is_external
     blockwise = tensor.quantization and tensor.quantization.blocks
-    return tensor.data is not None and bool(tensor.type in _BITS or tensor.sparsity or blockwise)
+    return bool(tensor.type in _BITS or tensor.sparsity or blockwise)
 
 
 def unpacked(tensor: Tensor, neighbours: Sequence[Tensor]) -> Tensor:
     """`neighbours` are the tensors of its subgraph, one of which may hold its scales."""
     data, kind = tensor.data, tensor.type
-    assert data is not None
+    if data is None:
+        raise ModelError(f"the data of tensor {tensor.index} is in a separate file: not supported")
     if kind in _BITS:
         data = _widened_once(data, kind)
         kind = data.dtype.name.upper()
@@ -62,7 +65,8 @@ def _with_block_scales(tensor: Tensor, neighbours: Sequence[Tensor]) -> Quantiza
     quantization = tensor.quantization
     if not quantization or not (blocks := quantization.blocks):
         return quantization
-    if blocks.axes is not None:
+    along_the_last = (*[1] * (len(tensor.shape) - 1), blocks.size)
+    if blocks.axes is not None or blocks.shape not in ((), along_the_last):
         raise ModelError(f"tensor {tensor.index} is quantized along several axes: not supported")
     holder = neighbours[blocks.scales] if 0 <= blocks.scales < len(neighbours) else None
     scales = None if holder is None or holder.sparsity else holder.data
@@ -75,10 +79,10 @@ def _with_block_scales(tensor: Tensor, neighbours: Sequence[Tensor]) -> Quantiza
         or scales.size * blocks.size != tensor.size
     ):
         raise ModelError(f"the block scales of tensor {tensor.index} do not fit it")
-    if 0 <= blocks.zero_points < len(neighbours):
-        zeros = neighbours[blocks.zero_points].data
-        # A writer that omits the field leaves it at 0, which is seldom a constant.
-        if blocks.zero_points and zeros is not None and zeros.any():
+    # A writer that omits the field leaves it at 0, which is seldom a constant.
+    if 0 < blocks.zero_points < len(neighbours):
+        zeros = neighbours[blocks.zero_points]
+        if zeros.is_external or (zeros.data is not None and zeros.data.any()):
             raise ModelError(f"tensor {tensor.index} has blockwise zero points: not supported")
     scales = scales.astype(np.float32).ravel()
     return replace(quantization, scales=scales, zero_points=np.broadcast_to(0, scales.shape))

@@ -27,6 +27,7 @@ from depute.model.graph import (
 )
 from depute.model.identify import why_not_a_model
 from depute.model.options import read_custom_options, read_options
+from depute.model.stored import Stored
 from depute.model.strings import decode_strings
 
 T = TypeVar("T")
@@ -67,10 +68,10 @@ class _Reader:
 
     def inline_or_outside(self, table: Table, inline_slot: int, offset_slot: int) -> memoryview:
         """Large data lies after the flatbuffer. Offsets 0 and 1 both mean that it does not."""
-        offset = table.scalar(offset_slot, "Q")
-        if offset > 1:
+        inline = table.blob(inline_slot)
+        if not len(inline) and (offset := table.scalar(offset_slot, "Q")) > 1:
             return self.source.span(offset, table.scalar(offset_slot + 1, "Q"))
-        return table.blob(inline_slot)
+        return inline
 
     def model(self) -> Model:
         if (version := self.root.scalar(0, "I")) != schema.VERSION:
@@ -104,7 +105,8 @@ class _Reader:
                 nodes.append(self.node(index, i, entry, tensors))
         with _within(place):
             inputs, outputs = (_tensors(tensors, table.ints(slot)) for slot in (1, 2))
-            subgraph = Subgraph(tuple(tensors), tuple(nodes), inputs, outputs, table.string(4))
+            name, stored = table.string(4), Stored(table, "SubGraph")
+            subgraph = Subgraph(tuple(tensors), tuple(nodes), inputs, outputs, name, stored)
             validate.check_dataflow(subgraph)
         return subgraph
 
@@ -112,8 +114,6 @@ class _Reader:
         shape = table.ints(0)
         validate.check_shape(shape)
         kind = _pick(schema.TENSOR_TYPES, table.scalar(1, "b"), "type")
-        if table.scalar(10, "I"):
-            raise ModelError("its data is in a separate file, which is not supported")
         buffer = table.scalar(2, "I")
         content = _pick(self.buffers, buffer, "buffer") if buffer else memoryview(b"")
         sparsity = _sparsity(table.table(6))
@@ -127,6 +127,8 @@ class _Reader:
             shape_signature=table.ints(7) or None,
             is_variable=bool(table.scalar(5, "?")),
             sparsity=sparsity,
+            is_external=bool(table.scalar(10, "I")),
+            stored=Stored(table, "Tensor"),
         )
         validate.check_tensor(tensor)
         return tensor
@@ -165,6 +167,7 @@ class _Reader:
             custom_options=custom_options,
             intermediates=_tensors(tensors, table.ints(8)),
             version=code.scalar(2, "i", 1),
+            stored=Stored(table, "Operator"),
         )
 
 
@@ -202,13 +205,21 @@ def _quantization(table: Table | None, shape: Shape) -> Quantization | None:
     tag, details = table.scalar(4, "B"), table.table(5)
     if details and tag in (2, 3):
         scale_tensor, zero_tensor, size = (details.scalar(slot, "i") for slot in range(3))
-        blocks = Blocks(scale_tensor, zero_tensor, size, details.ints(3) if tag == 3 else None)
+        axes, extents = (details.ints(3), ()) if tag == 3 else (None, details.ints(3))
+        blocks = Blocks(scale_tensor, zero_tensor, size, axes, extents)
         return Quantization(scales[:0], zero_points[:0], axis, blocks)
+    return affine(scales, zero_points, axis, len(shape))
+
+
+def affine(
+    scales: np.ndarray, zero_points: np.ndarray, axis: int, rank: int
+) -> Quantization | None:
+    """The quantization that these fields of a file stand for."""
     if not len(scales):
         return None
     if len(zero_points) <= 1:  # one zero point may stand for all
         zero_points = np.broadcast_to(zero_points.sum(), scales.shape)
-    if len(shape) == 1:  # some converters give a bias the axis of its weights
+    if rank == 1:  # some converters give a bias the axis of its weights
         axis = 0
     return Quantization(scales, zero_points, axis)
 
@@ -239,4 +250,4 @@ def _signature(table: Table, subgraphs: Sequence[Subgraph]) -> Signature:
             {e.string(0): _pick(tensors, e.scalar(1, "I"), "tensor").index for e in table.tables(s)}
             for s in (0, 1)
         )
-    return Signature(key, index, inputs, outputs)
+    return Signature(key, index, inputs, outputs, Stored(table, "SignatureDef"))

@@ -1,8 +1,10 @@
-"""The facts of the file format: operator codes, tensor types and option tables."""
+"""The facts of the file format: operator codes, tensor types and the fields of each table."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import starmap
 
 import numpy as np
 
@@ -63,12 +65,61 @@ ENUMS: dict[str, tuple[str, ...]] = {
 }
 
 # The `struct` code of each scalar type. An enum is a byte.
-SCALARS = dict(bool="?", byte="b", ubyte="B", int="i", uint="I", long="q", float="f")
+SCALARS = dict(
+    bool="?", byte="b", ubyte="B", ushort="H", int="i", uint="I", long="q", ulong="Q", float="f"
+)
+
+# name | fields in slot order, as name:type. A "blob" is a vector of bytes that may be large. The
+# field before a union holds its tag.
+_TABLES = """
+Model | version:uint operator_codes:[OperatorCode] subgraphs:[SubGraph] description:string
+    buffers:[Buffer] metadata_buffer:[int] metadata:[Metadata] signature_defs:[SignatureDef]
+    external_buffer_groups:[ExternalBufferGroup] external_buffers:[ExternalBuffer]
+OperatorCode | deprecated_builtin_code:byte custom_code:string version:int builtin_code:int
+SubGraph | tensors:[Tensor] inputs:[int] outputs:[int] operators:[Operator] name:string
+    debug_metadata_index:int
+Tensor | shape:[int] type:TensorType buffer:uint name:string quantization:QuantizationParameters
+    is_variable:bool sparsity:SparsityParameters shape_signature:[int] has_rank:bool
+    variant_tensors:[VariantSubType] external_buffer:uint
+VariantSubType | shape:[int] type:TensorType has_rank:bool
+QuantizationParameters | min:[float] max:[float] scale:[float] zero_point:[long]
+    details_type:ubyte details:QuantizationDetails quantized_dimension:int
+CustomQuantization | custom:[ubyte]
+BlockwiseQuantization | scales:int zero_points:int block_size:int block_shape:[int]
+MultiAxisQuantization | scales:int zero_points:int block_size:int quantized_dimensions:[int]
+SparsityParameters | traversal_order:[int] block_map:[int] dim_metadata:[DimensionMetadata]
+DimensionMetadata | format:byte dense_size:int array_segments_type:ubyte
+    array_segments:SparseIndexVector array_indices_type:ubyte array_indices:SparseIndexVector
+Int32Vector | values:[int]
+Uint16Vector | values:[ushort]
+Uint8Vector | values:[ubyte]
+Operator | opcode_index:uint inputs:[int] outputs:[int] builtin_options_type:ubyte
+    builtin_options:BuiltinOptions custom_options:blob custom_options_format:byte
+    mutating_variable_inputs:[bool] intermediates:[int] large_custom_options_offset:ulong
+    large_custom_options_size:ulong builtin_options_2_type:ubyte builtin_options_2:BuiltinOptions2
+    debug_metadata_index:int
+Buffer | data:blob offset:ulong size:ulong
+Metadata | name:string buffer:uint
+SignatureDef | inputs:[TensorMap] outputs:[TensorMap] signature_key:string deprecated_tag:string
+    subgraph_index:uint
+TensorMap | name:string tensor_index:uint
+ExternalBufferGroup | name:string
+ExternalBuffer | id:uint group:uint offset:ulong length:ulong packing:string
+"""
 
 # Options live in two unions. A tag above this one belongs to the second.
 SECOND_UNION = 1000
 
-# tag, operators | fields in slot order, as name:type=default. A "-" is a retired slot.
+# The table that each tag stands for, from tag 1.
+UNIONS = {
+    "QuantizationDetails": ["CustomQuantization", "BlockwiseQuantization", "MultiAxisQuantization"],
+    "SparseIndexVector": ["Int32Vector", "Uint16Vector", "Uint8Vector"],
+    "BuiltinOptions": [f"options {tag}" for tag in range(1, 127)],
+    "BuiltinOptions2": [f"options {SECOND_UNION + tag}" for tag in range(1, 24)],
+}
+
+# tag, operators | fields in slot order, as name:type=default. A tag that is not here has no
+# fields. A field with a "-" is not among a node's options.
 _OPTION_TABLES = """
 1 CONV_2D | padding:Padding stride_w:int stride_h:int fused_activation_function:Activation
     dilation_w_factor:int=1 dilation_h_factor:int=1 quantized_bias_type:TensorType
@@ -83,6 +134,7 @@ _OPTION_TABLES = """
 7 RNN | fused_activation_function:Activation asymmetric_quantize_inputs:bool
 8 FULLY_CONNECTED | fused_activation_function:Activation weights_format:WeightsFormat
     keep_num_dims:bool asymmetric_quantize_inputs:bool quantized_bias_type:TensorType
+    quant_spec:[ubyte]
 9 SOFTMAX | beta:float
 10 CONCATENATION | axis:int fused_activation_function:Activation
 11 ADD | fused_activation_function:Activation pot_scale_int16:bool=1
@@ -90,7 +142,8 @@ _OPTION_TABLES = """
 13 LOCAL_RESPONSE_NORMALIZATION | radius:int bias:float alpha:float beta:float
 14 LSTM | fused_activation_function:Activation cell_clip:float proj_clip:float
     kernel_type:LSTMKernelType asymmetric_quantize_inputs:bool
-15 RESIZE_BILINEAR | - - align_corners:bool half_pixel_centers:bool
+15 RESIZE_BILINEAR | -new_height:int -new_width:int align_corners:bool
+    half_pixel_centers:bool
 16 CALL | subgraph:uint
 17 RESHAPE | new_shape:[int]
 18 SKIP_GRAM | ngram_size:int max_skip_size:int include_all_ngrams:bool
@@ -206,15 +259,28 @@ class OptionTable:
 def option_tables() -> dict[str, OptionTable]:
     """The option table of each operator that has options."""
     tables = {}
-    for entry in re.split(r"\n(?=\d)", _OPTION_TABLES.strip()):
-        (tag, *operators), specs = (half.split() for half in entry.split("|"))
-        fields = tuple(_field(slot, spec) for slot, spec in enumerate(specs) if spec != "-")
+    for (tag, *operators), specs in _entries(_OPTION_TABLES):
+        fields = tuple(_field(slot, spec) for slot, spec in enumerate(specs) if spec[0] != "-")
         tables.update(dict.fromkeys(operators, OptionTable(int(tag), fields)))
     return tables
 
 
+@cache
+def tables() -> dict[str, tuple[Field, ...]]:
+    """All the fields of every table, by the table's name."""
+    specs: dict[str, list[str]] = {name: [] for union in UNIONS.values() for name in union}
+    specs |= {name: each for (name,), each in _entries(_TABLES)}
+    specs |= {f"options {tag}": each for (tag, *_), each in _entries(_OPTION_TABLES)}
+    return {name: tuple(starmap(_field, enumerate(each))) for name, each in specs.items()}
+
+
+def _entries(text: str) -> Iterator[list[list[str]]]:
+    for entry in re.split(r"\n(?=\S)", text.strip()):
+        yield [half.split() for half in entry.split("|")]
+
+
 def _field(slot: int, spec: str) -> Field:
-    name, kind, *default = re.split("[:=]", spec)
+    name, kind, *default = re.split("[:=]", spec.lstrip("-"))
     return Field(slot, name, kind.strip("[]"), kind[0] == "[", int(*default))
 
 

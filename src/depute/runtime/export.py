@@ -12,7 +12,7 @@ from depute.runtime.delegate import Partition
 from depute.runtime.resolve import updated_by
 from depute.runtime.rewrite import is_state_copy
 
-# Under the 2 GiB of a FlatBuffer, with room for the graph.
+# The other runtime is handed a copy in memory, with the weights inside its FlatBuffer.
 MAX_WEIGHT_BYTES = 2000 << 20
 
 
@@ -64,7 +64,8 @@ class _File:
             self.copies.update(zip(outputs[-len(state) :], self.own(state), strict=True))
             outputs = outputs[: -len(state)]
         inner = self.own(node.intermediates)
-        return replace(node, inputs=inputs, outputs=self.own(outputs), intermediates=inner)
+        outputs = self.own(outputs)
+        return replace(node, inputs=inputs, outputs=outputs, intermediates=inner, stored=None)
 
     def _reshape(self, node: Node) -> Node:
         """Some runtimes read the shape from the operand, and others from the options."""
@@ -74,7 +75,8 @@ class _File:
         return Node(0, node.index, "RESHAPE", inputs, self.own(node.outputs), {"new_shape": shape})
 
     def _copy(self, tensor: Tensor) -> Tensor:
-        own = replace(tensor, shape_signature=None, is_variable=tensor in self.state)
+        # The other runtime gets what was checked here, and nothing else that the file stored.
+        own = replace(tensor, shape_signature=None, is_variable=tensor in self.state, stored=None)
         if (grid := tensor.quantization) and grid.blocks and tensor.data is not None:
             own = self._in_blocks(own, tensor.data, grid.scales, grid.blocks.size)
         elif grid and grid.per_tensor:

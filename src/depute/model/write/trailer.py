@@ -1,0 +1,94 @@
+"""What follows a model in its file. Usually that is nothing, or a ZIP of labels."""
+
+import io
+import struct
+import zipfile
+
+from depute.errors import ModelError
+from depute.model.write.builder import ALIGNMENT, File
+from depute.model.write.fields import name_of
+from depute.model.write.original import Original
+
+_ZIP_ERRORS = zipfile.BadZipFile, struct.error, OSError, RuntimeError, ValueError, OverflowError
+_UTF8_FLAG = 0x800
+
+
+def add_trailer(file: File, original: Original) -> None:
+    """Bytes that are no ZIP are copied as they are, unless they are just padding."""
+    content, end = original.content, original.end
+    archive = _archive(content, end)
+    start = _start(archive) if archive else len(content)
+    if any(unknown := content[end:start]):
+        if any(name_of(each.get("name")) == "NPU_BYTE_CODE" for each in original.all("metadata")):
+            raise ModelError("its NPU code is in an old format, which cannot be moved")
+        file.add(bytes((end - file.size) % ALIGNMENT))
+        file.add(unknown)
+    if archive:
+        # The entries stay as they are. Android's reader needs their offsets from the file's start.
+        shift = file.size - start
+        file.add(content[start : archive.start_dir])
+        with zipfile.ZipFile(_Appender(file), "w") as moved:
+            moved.comment = archive.comment
+            moved.filelist = [_Moved(entry, shift) for entry in archive.infolist()]
+
+
+def _archive(content: memoryview, end: int) -> zipfile.ZipFile | None:
+    """A ZIP that starts before `end` is some buffer's own."""
+    try:
+        with zipfile.ZipFile(_View(content)) as archive:
+            return archive if _start(archive) >= end else None
+    except _ZIP_ERRORS:
+        return None
+
+
+def _start(archive: zipfile.ZipFile) -> int:
+    return min([archive.start_dir, *(entry.header_offset for entry in archive.infolist())])
+
+
+class _Moved(zipfile.ZipInfo):
+    def __init__(self, entry: zipfile.ZipInfo, shift: int) -> None:
+        for name in zipfile.ZipInfo.__slots__:
+            setattr(self, name, getattr(entry, name, None))
+        self.header_offset += shift
+
+    def _encodeFilenameFlags(self) -> tuple[bytes, int]:
+        """The name's own bytes. `zipfile` would recode a name that lacks the flag for UTF-8."""
+        encoding = "utf-8" if self.flag_bits & _UTF8_FLAG else "cp437"
+        return self.orig_filename.encode(encoding), self.flag_bits
+
+
+class _View(io.RawIOBase):
+    """Reads a model's bytes without the copy that `BytesIO` would make."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._content, self._position = content, 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, len(self._content))[whence]
+        if position < 0:
+            raise OSError("before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._content[self._position :][: None if size < 0 else size]
+        self._position += len(data)
+        return data.tobytes()
+
+
+class _Appender:
+    def __init__(self, file: File) -> None:
+        self._file = file
+
+    def write(self, piece: bytes) -> int:
+        self._file.add(piece)
+        return len(piece)
+
+    def tell(self) -> int:
+        return self._file.size
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
