@@ -160,9 +160,17 @@ def test_a_zip_in_a_buffer_is_not_appended():
     assert written.count(b"PK\5\6") == 1
 
 
-@pytest.mark.parametrize("trailer", [b'{"signed": 1}', zipped()[:-30], zipped()[9:]])
+@pytest.mark.parametrize("trailer", [b'{"signed": 1}', zipped()[:-30], zipped()[9:]], ids=len)
 def test_other_bytes_at_the_end_are_kept(trailer):
-    assert rewritten(pack(runnable()) + trailer).endswith(trailer)
+    written = rewritten(pack(runnable()) + trailer)
+    assert written.endswith(trailer) and rewritten(written) == written
+
+
+@pytest.mark.parametrize("empty", [None, []])
+def test_a_model_with_nothing_in_it(empty):
+    graph = generated.SubGraphT(*[empty] * 4)
+    original = pack(generated.ModelT(3, empty, [graph], None, *[empty] * 6))
+    assert_nothing_lost(original, rewritten(original))
 
 
 def test_an_npu_s_code_is_where_its_operator_says():

@@ -16,7 +16,8 @@ _OUTSIDE_ALIGNMENT = 64
 
 class Buffers:
     def __init__(self, original: Original) -> None:
-        self._stored: list[Fields] = list(original.all("buffers")) or [{}]
+        self._had_none = original.root is not None and not original.all("buffers")
+        self._stored: list[Fields] = list(original.all("buffers")) or [{}]  # 0 stands for no data
         self._contents = [original.data(table, BUFFER) for table in self._stored]
         self._by_place = {(c.ctypes.data, len(c)): i for i, c in enumerate(self._contents) if i}
         self._by_checksum: dict[int, list[int]] = {}
@@ -47,6 +48,8 @@ class Buffers:
 
     def tables(self, outside: Collection[int]) -> list[Fields]:
         """Those in `outside` go outside the FlatBuffer, as do those that were there."""
+        if self._had_none and len(self._stored) == 1:
+            return []
         return [
             {} if i in self._abandoned else with_data(stored, BUFFER, content, i in outside)
             for i, (stored, content) in enumerate(zip(self._stored, self._contents, strict=True))

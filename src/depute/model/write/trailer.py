@@ -14,14 +14,14 @@ _UTF8_FLAG = 0x800
 
 
 def add_trailer(file: File, original: Original) -> None:
-    """Bytes that are no ZIP are copied as they are, unless they are just padding."""
+    """Bytes that are no ZIP are copied as they are, but for the zeros that pad up to them."""
     content, end = original.content, original.end
     archive = _archive(content, end)
     start = _start(archive) if archive else len(content)
-    if any(unknown := content[end:start]):
+    if unknown := content[end:start].tobytes().lstrip(b"\0"):
         if any(name_of(each.get("name")) == "NPU_BYTE_CODE" for each in original.all("metadata")):
             raise ModelError("its NPU code is in an old format, which cannot be moved")
-        file.add(bytes((end - file.size) % ALIGNMENT))
+        file.add(bytes((start - len(unknown) - file.size) % ALIGNMENT))
         file.add(unknown)
     if archive:
         # The entries stay as they are. Android's reader needs their offsets from the file's start.
