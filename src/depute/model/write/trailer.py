@@ -24,7 +24,7 @@ def add_trailer(file: File, original: Original) -> None:
         file.add(bytes((start - len(unknown) - file.size) % ALIGNMENT))
         file.add(unknown)
     if archive:
-        # The entries stay as they are. Android's reader needs their offsets from the file's start.
+        # The entries stay as they are. Their offsets count from the start of the whole file.
         shift = file.size - start
         file.add(content[start : archive.start_dir])
         with zipfile.ZipFile(_Appender(file), "w") as moved:
@@ -33,10 +33,12 @@ def add_trailer(file: File, original: Original) -> None:
 
 
 def _archive(content: memoryview, end: int) -> zipfile.ZipFile | None:
-    """A ZIP that starts before `end` is some buffer's own."""
+    """None if it is damaged, or starts before `end` and so is some buffer's own."""
     try:
         with zipfile.ZipFile(_View(content)) as archive:
-            return archive if _start(archive) >= end else None
+            headers = (content[entry.header_offset :][:4] for entry in archive.infolist())
+            is_whole = all(header == b"PK\3\4" for header in headers)
+            return archive if is_whole and _start(archive) >= end else None
     except _ZIP_ERRORS:
         return None
 
