@@ -1,6 +1,7 @@
 """Writing models that were edited, and those too large for a FlatBuffer."""
 
 import io
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -266,3 +267,12 @@ def test_writing_to_a_file_does_not_copy_the_weights():
         finally:
             tracemalloc.stop()
         assert file.size > large.nbytes > 8 * peak
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be overwritten there")
+def test_a_model_is_not_written_from_a_file_that_has_changed(monkeypatch, tmp_path):
+    monkeypatch.setattr("depute.model.file.LARGEST_COPIED", 0)
+    (path := tmp_path / "model.tflite").write_bytes(pack(runnable()))
+    model = load(path)
+    with path.open("wb") as file, pytest.raises(depute.ModelError, match="cannot be written"):
+        write(model, file)

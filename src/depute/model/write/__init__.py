@@ -4,10 +4,13 @@ A model that was read from a file keeps all that the file had. Edit its values w
 `dataclasses.replace`: each attribute that has changed overrides what was stored.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from depute.errors import ModelError
 from depute.model import schema
+from depute.model.file import stamp_of
 from depute.model.graph import Fields, Model, Node, Subgraph
 from depute.model.write.buffers import Buffers, with_data
 from depute.model.write.builder import Builder, File, Piece
@@ -33,7 +36,8 @@ def serialize(model: Model) -> bytes:
 
     Raises `ModelError` rather than lose something, such as a field from a newer schema.
     """
-    return b"".join(_pieces(model))
+    with _checked(model):
+        return b"".join(_pieces(model))
 
 
 def write(model: Model, file: BinaryIO) -> None:
@@ -41,23 +45,32 @@ def write(model: Model, file: BinaryIO) -> None:
 
     The file must not be the one that the model was read from, since weights are views on that.
     """
-    file.writelines(_pieces(model))
+    with _checked(model):
+        file.writelines(_pieces(model))
+
+
+@contextmanager
+def _checked(model: Model) -> Iterator[None]:
+    """A mapped file may be written to at any time, and its weights change with it."""
+    try:
+        stamp_of(model.content)
+        yield
+        stamp_of(model.content)
+    except ModelError as error:
+        raise ModelError(f"the model cannot be written: {error}") from None
 
 
 def _pieces(model: Model) -> list[Piece]:
-    try:
-        original = Original(model.content)
-        for move_outside in (False, True):
-            writer = _Writer(model, original, move_outside)
-            file = File(writer.root(), writer.bytecode.blobs)
-            if file.flatbuffer_size <= MAX_FLATBUFFER_BYTES:
-                file.link()
-                writer.bytecode.link()
-                add_trailer(file, original)
-                return file.pieces
-        raise ModelError("even without its weights, it is over the 2 GiB of a FlatBuffer")
-    except ModelError as error:
-        raise ModelError(f"the model cannot be written: {error}") from None
+    original = Original(model.content)
+    for move_outside in (False, True):
+        writer = _Writer(model, original, move_outside)
+        file = File(writer.root(), writer.bytecode.blobs)
+        if file.flatbuffer_size <= MAX_FLATBUFFER_BYTES:
+            file.link()
+            writer.bytecode.link()
+            add_trailer(file, original)
+            return file.pieces
+    raise ModelError("even without its weights, it is over the 2 GiB of a FlatBuffer")
 
 
 class _Writer:

@@ -36,7 +36,7 @@ def _archive(content: memoryview, end: int) -> zipfile.ZipFile | None:
     """None if it is damaged, or starts before `end` and so is some buffer's own."""
     try:
         with zipfile.ZipFile(_View(content)) as archive:
-            headers = (content[entry.header_offset :][:4] for entry in archive.infolist())
+            headers = (bytes(content[entry.header_offset :][:4]) for entry in archive.infolist())
             is_whole = all(header == b"PK\3\4" for header in headers)
             return archive if is_whole and _start(archive) >= end else None
     except _ZIP_ERRORS:
