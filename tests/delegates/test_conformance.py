@@ -23,6 +23,7 @@ REFUSED = {
         for op in "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD ARG_MAX ARG_MIN".split()
     },
     **{(op, "INT8/extras"): "projection or layer normalisation" for op in LSTMS},
+    **{("REDUCE_PROD", type): "rounds after each factor" for type in ("INT8", "INT16")},
     ("LSTM", "FLOAT32/basic"): "the basic form",
 }
 # The operators that the runtime keeps from every delegate, with part of the reason.

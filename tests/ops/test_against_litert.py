@@ -11,13 +11,11 @@ from tests.support.cases import CASES, instances
 from tests.support.graphs import Graph, assert_close
 from tests.support.peer import litert
 
-# Their arithmetic is all integers, so there is one right answer.
-EXACT = """CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED ADD SUB MUL MEAN PRELU
-AVERAGE_POOL_2D MAX_POOL_2D QUANTIZE RELU RELU6 LEAKY_RELU BATCH_MATMUL SVDF LSTM
-UNIDIRECTIONAL_SEQUENCE_LSTM""".split()
-
-# In 16 bits, LiteRT's are this many steps from the true function.
-INEXACT = {("TANH", "INT16"): 4, ("SOFTMAX", "INT16"): 16}
+# Integer results are exactly LiteRT's, except that these may be a step away.
+INEXACT = {
+    ("GELU", "INT16"): "LiteRT fills its table from the C library's erfc and tanh, in float32",
+    ("RESIZE_BILINEAR", "UINT8"): "LiteRT blends in float32, so ties go either way",
+}
 
 # depute runs these types too. LiteRT does not, or (depthwise, 16x4) reads the weights as 8 bits.
 BEYOND_LITERT = """
@@ -64,8 +62,7 @@ def peer(graph, op):
 def test_operator(op, type, request):
     for graph in instances(op, type, 12 * request.config.getoption("--effort")):
         got, wanted = graph.runs(graph.open(delegates="reference")), peer(graph, op)
-        exact = op in EXACT and "16" not in type
-        assert_close(got, wanted, graph, steps=INEXACT.get((op, type), 0 if exact else 1))
+        assert_close(got, wanted, graph, steps=(op, type) in INEXACT)
 
 
 @pytest.mark.parametrize("delegate", ["reference", "simd"])

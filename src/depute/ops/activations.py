@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
+from depute.ops import integer_functions
 from depute.ops.checks import require_numbers, require_real
 from depute.ops.quantized import (
     BOUNDS,
@@ -52,7 +53,7 @@ def _shape(node: Node, x: Tensor) -> Shape:
 
 
 def _ratio(node: Node, factor: float = 1.0) -> float:
-    return float(np.float32(scale_of(node.inputs[0])) * factor / scale_of(node.outputs[0]))
+    return scale_of(node.inputs[0]) * factor / scale_of(node.outputs[0])
 
 
 def _gelu(x: np.ndarray, approximate: bool) -> np.ndarray:
@@ -67,9 +68,14 @@ def function_of(node: Node) -> Callable[[np.ndarray], np.ndarray]:
 
 @operator(*FUNCTIONS, "GELU", shape=_shape)
 def function(node: Node, x: np.ndarray) -> np.ndarray:
+    if integer_functions.applies(node):
+        return integer_functions.evaluate(node, x)
     if is_tabulated(node):
         return table(node, function_of(node))[x.astype(np.int32) + 2**15]
-    return quantize(node.outputs[0], function_of(node)(dequantize(node.inputs[0], x)))
+    real = dequantize(node.inputs[0], x)
+    if node.op == "LOG" and is_quantized(node.inputs[0]):
+        real = np.maximum(real, 0)
+    return quantize(node.outputs[0], function_of(node)(real))
 
 
 @operator(*CLAMPS, shape=_shape)

@@ -7,6 +7,7 @@ import numpy as np
 
 from depute.errors import InvokeError
 from depute.model import Node, Shape, Tensor
+from depute.ops import integer_functions
 from depute.ops.checks import (
     broadcast,
     require_activation,
@@ -22,7 +23,8 @@ from depute.ops.quantized import (
     is_quantized,
     quantize,
     rescale,
-    scale_of,
+    round_half_away,
+    scales_of,
 )
 from depute.ops.registry import operator
 
@@ -37,9 +39,11 @@ def _shape(node: Node, a: Tensor, b: Tensor) -> Shape:
     return broadcast(a, b)
 
 
-def _scales(node: Node) -> np.ndarray:
-    """In float32, as LiteRT combines them."""
-    return np.array([scale_of(tensor) for tensor in (*node.inputs, *node.outputs)], np.float32)
+def _only_shifts(node: Node) -> bool:
+    """Whether one 16-bit input has the output's scale, and the other one that it shifts to."""
+    *scales, output_scale = every = scales_of(node)
+    is_asked = node.outputs[0].type == "INT16" and node.options.get("pot_scale_int16", False)
+    return is_asked and max(scales) == output_scale and bool((np.frexp(every)[0] == 0.5).all())
 
 
 @operator("ADD", "SUB", "STABLEHLO_ADD", shape=_shape)
@@ -47,9 +51,15 @@ def add(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     combine = np.subtract if node.op == "SUB" else np.add
     if not is_quantized(node.outputs[0]):
         return activate(node, combine(a, b))
+    *scales, output_scale = scales_of(node)
+    if _only_shifts(node):
+        a, b = (
+            round_half_away(centred(tensor, values) * (scale / output_scale))
+            for tensor, values, scale in zip(node.inputs, (a, b), scales, strict=True)
+        )
+        return finish(node, combine(a, b))
     # Both go to a common, much finer grid first.
     shift = 15 if a.dtype == np.int16 else 20
-    *scales, output_scale = _scales(node).tolist()
     common = 2 * max(scales)
     a, b = (
         rescale(centred(tensor, values) << shift, scale / common)
@@ -62,7 +72,7 @@ def add(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def mul(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if not is_quantized(node.outputs[0]):
         return activate(node, a * b)
-    first, second, output = _scales(node)
+    first, second, output = scales_of(node)
     product = centred(node.inputs[0], a) * centred(node.inputs[1], b)
     return finish(node, rescale(product, first * second / output))
 
@@ -78,7 +88,7 @@ def _prelu_shape(node: Node, x: Tensor, alpha: Tensor) -> Shape:
 def prelu(node: Node, x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     if not is_quantized(node.outputs[0]):
         return np.where(x >= 0, x, x * alpha)
-    first, second, output = _scales(node)
+    first, second, output = scales_of(node)
     x, alpha = centred(node.inputs[0], x), centred(node.inputs[1], alpha)
     positive, negative = rescale(x, first / output), rescale(x * alpha, first * second / output)
     return finish(node, np.where(x >= 0, positive, negative))
@@ -122,6 +132,8 @@ _ON_REAL_VALUES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 @operator(*_ON_REAL_VALUES, shape=_shape)
 def on_real_values(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if integer_functions.applies(node):
+        return integer_functions.evaluate(node, a, b)
     real = _ON_REAL_VALUES[node.op](dequantize(node.inputs[0], a), dequantize(node.inputs[1], b))
     return activate(node, quantize(node.outputs[0], real))
 

@@ -13,7 +13,7 @@ from depute.ops.checks import (
     require_real,
     require_type,
 )
-from depute.ops.quantized import centred, finish, is_quantized, rescale, round_half_away, scale_of
+from depute.ops.quantized import centred, is_quantized
 from depute.ops.registry import operator
 from depute.ops.weighted import check_layer, check_weights, factors, layer_output
 
@@ -72,10 +72,6 @@ def batch_matmul(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         a = hybrid.rounded(a, a.shape[-1], hybrid.is_asymmetric(node, left, right))
         b = hybrid.real_weights(right, b)
     sums = a @ (b.swapaxes(-1, -2) if node.options["adj_y"] else b)
-    if not is_quantized(output):
-        return sums
-    assert right.quantization
-    real = scale_of(left) * right.quantization.scales.astype(np.float64) / scale_of(output)
-    return finish(
-        node, round_half_away(sums * real) if left.type == "INT16" else rescale(sums, real)
-    )
+    if output.type == "INT32":
+        return sums.astype(np.int64)  # so that it wraps
+    return layer_output(node, left, right, sums, None)

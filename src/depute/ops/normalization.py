@@ -3,8 +3,17 @@
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
+from depute.ops import gemmlowp, integer_softmax
 from depute.ops.checks import FLOATS, require, require_real, require_type
-from depute.ops.quantized import activation_of, dequantize, quantize
+from depute.ops.quantized import (
+    activation_of,
+    centred,
+    dequantize,
+    finish,
+    multiply,
+    quantize,
+    scale_of,
+)
 from depute.ops.registry import operator
 
 L2_EPSILON = 1e-6
@@ -20,6 +29,8 @@ def _shape(node: Node, x: Tensor) -> Shape:
 
 @operator("SOFTMAX", shape=_shape)
 def softmax(node: Node, x: np.ndarray) -> np.ndarray:
+    if integer_softmax.applies(node):
+        return integer_softmax.evaluate(node, x)
     x = dequantize(node.inputs[0], x)
     powers = np.exp((x - x.max(-1, keepdims=True)) * node.options["beta"])
     return quantize(node.outputs[0], powers / powers.sum(-1, keepdims=True))
@@ -27,6 +38,8 @@ def softmax(node: Node, x: np.ndarray) -> np.ndarray:
 
 @operator("LOG_SOFTMAX", shape=_shape)
 def log_softmax(node: Node, x: np.ndarray) -> np.ndarray:
+    if integer_softmax.applies(node):
+        return integer_softmax.evaluate(node, x)
     x = dequantize(node.inputs[0], x)
     x = x - x.max(-1, keepdims=True)
     return quantize(node.outputs[0], x - np.log(np.exp(x).sum(-1, keepdims=True)))
@@ -34,6 +47,12 @@ def log_softmax(node: Node, x: np.ndarray) -> np.ndarray:
 
 @operator("L2_NORMALIZATION", shape=_shape)
 def l2(node: Node, x: np.ndarray) -> np.ndarray:
+    if x.itemsize == 1 and scale_of(node.outputs[0]) == 1 / 128:
+        x = centred(node.inputs[0], x)
+        multiplier, shift = gemmlowp.inverse_square_root(np.square(x).sum(-1, keepdims=True))
+        if node.inputs[0].type == "UINT8":  # LiteRT's two kernels round at different places
+            return finish(node, multiply(x << 7, multiplier, shift))
+        return finish(node, multiply(x, multiplier, shift + 7))
     x = dequantize(node.inputs[0], x)
     length = np.sqrt(np.square(x).sum(-1, keepdims=True))
     return quantize(node.outputs[0], x / np.maximum(length, L2_EPSILON))

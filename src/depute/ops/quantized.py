@@ -28,6 +28,16 @@ def zero_of(tensor: Tensor) -> int:
     return tensor.quantization.zero_point if tensor.quantization and is_quantized(tensor) else 0
 
 
+def scales_of(node: Node) -> list[float]:
+    """Of its inputs, and then its outputs."""
+    return [scale_of(tensor) for tensor in (*node.inputs, *node.outputs)]
+
+
+def is_unit_interval(tensor: Tensor) -> bool:
+    """Whether a 16-bit tensor spans -1 to 1, as nearly as LiteRT demands."""
+    return abs(scale_of(tensor) * 2**15 - 1) <= 1e-3 and not zero_of(tensor)
+
+
 def same_grid(a: Tensor, b: Tensor) -> bool:
     return (scale_of(a), zero_of(a)) == (scale_of(b), zero_of(b))
 
@@ -74,16 +84,37 @@ def fixed_point(real: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     return np.where(shift < -31, 0, multiplier), np.clip(shift, -31, 30)
 
 
+def narrow_fixed_point(real: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """(multiplier, shift) such that real is about multiplier * 2 ** (shift - 15)."""
+    multiplier, shift = fixed_point(real)
+    return np.minimum((multiplier + 2**15) >> 16, 2**15 - 1), shift
+
+
+def narrowed(real: np.ndarray | float) -> np.ndarray:
+    """With the 15 bits that LiteRT keeps of a factor for a 64-bit integer."""
+    multiplier, shift = narrow_fixed_point(real)
+    return multiplier * 2.0 ** (shift - 15)
+
+
 def multiply(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """gemmlowp's two roundings: the high half of a product, then a division by a power of two."""
+    """gemmlowp's two roundings: the high half of a product, then a division by a power of two.
+
+    Unlike LiteRT's, `x` may outgrow 32 bits.
+    """
     left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
-    widened = np.clip(x.astype(np.int64) << left, -(2**31), 2**31 - 1)
-    high = (widened * multiplier + 2**30) >> 31
+    x, most = x.astype(np.int64), np.where(left, 2**31, 2**62)
+    x = np.clip(np.clip(x, -most, most) << left, -most, most - 1) if left.any() else x
+    high = (x >> 31) * multiplier + (((x & 2**31 - 1) * multiplier + 2**30) >> 31)
     return np.sign(high) * ((np.abs(high) + ((1 << right) >> 1)) >> right)
 
 
 def rescale(x: np.ndarray, real: np.ndarray | float) -> np.ndarray:
     return multiply(x, *fixed_point(real))
+
+
+def rescale_wide(x: np.ndarray, real: np.ndarray | float) -> np.ndarray:
+    """As LiteRT rescales 64-bit integers: with one rounding, whose ties go up."""
+    return np.floor(x * narrowed(real) + 0.5)
 
 
 def activation_of(node: Node) -> str:

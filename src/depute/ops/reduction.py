@@ -26,6 +26,7 @@ from depute.ops.quantized import (
     multiply,
     quantize,
     rescale,
+    rescale_wide,
     scale_of,
 )
 from depute.ops.registry import operator
@@ -84,7 +85,15 @@ def extreme(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
 
 @operator("REDUCE_PROD", shape=_shape)
 def product(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
-    return quantize(node.outputs[0], dequantize(node.inputs[0], x).prod(reduced_axes(node)))
+    source, output, axes = node.inputs[0], node.outputs[0], reduced_axes(node)
+    if not is_quantized(source) or not x.size:
+        return quantize(output, dequantize(source, x).prod(axes))
+    # LiteRT rounds after each factor, and takes an even share of the way to the output's scale.
+    factors = np.moveaxis(centred(source, x), axes, range(len(axes))).reshape(-1, output.size)
+    ratio, steps = scale_of(source) / scale_of(output) ** (1 / len(factors)), factors[0]
+    for factor in factors[1:]:
+        steps = rescale_wide(steps * factor, ratio).clip(-(2**31), 2**31 - 1)
+    return finish(node, rescale_wide(steps, ratio))
 
 
 def _cumsum_shape(node: Node, x: Tensor, axis: Tensor) -> Shape:

@@ -20,7 +20,9 @@ from depute.ops.quantized import (
     centred,
     finish,
     is_quantized,
+    narrowed,
     rescale,
+    rescale_wide,
     round_half_away,
     scale_of,
 )
@@ -79,12 +81,26 @@ def layer_output(
         sums = sums + bias.ravel()
     if not is_quantized(x):
         return activate(node, sums)
-    assert weights.quantization
-    scales = weights.quantization.scales
-    # LiteRT's convolutions round twice, in fixed point, unless their sums outgrow 32 bits.
-    if node.op == "FULLY_CONNECTED" or x.type == "INT16":
-        real = scale_of(x) * scales.astype(np.float64) / scale_of(node.outputs[0])
+    real = _output_ratio(node, x, weights)
+    if node.op == "FULLY_CONNECTED":
         return finish(node, round_half_away(sums * real))
-    # It multiplies the scales of legacy ones in float32.
-    product = scale_of(x) * (scales if x.type == "UINT8" else scales.astype(np.float64))
-    return finish(node, rescale(sums, product.astype(np.float64) / scale_of(node.outputs[0])))
+    return finish(node, (rescale_wide if _has_wide_sums(node, x) else rescale)(sums, real))
+
+
+def gain(node: Node, x: Tensor, weights: Tensor) -> np.ndarray:
+    """By what factor LiteRT misses each channel's real result. That can make a step of 16 bits."""
+    real = _output_ratio(node, x, weights)
+    if node.op == "FULLY_CONNECTED" or not _has_wide_sums(node, x):
+        return np.ones_like(real)
+    return np.divide(narrowed(real), real, out=np.ones_like(real), where=real > 0)
+
+
+def _has_wide_sums(node: Node, x: Tensor) -> bool:
+    is_narrowed = node.options.get("quantized_bias_type") == "INT32"
+    return x.type == "INT16" and not is_narrowed
+
+
+def _output_ratio(node: Node, x: Tensor, weights: Tensor) -> np.ndarray:
+    """Of a sum's unit to the output's."""
+    assert weights.quantization
+    return scale_of(x) * weights.quantization.scales.astype(np.float64) / scale_of(node.outputs[0])

@@ -20,6 +20,7 @@ from tests.support.graphs import assert_close
 @pytest.mark.parametrize(("op", "type"), TAKEN)
 def test_operator(op, type, core_ml, request):
     """The precisions take turns."""
+    needs_shifts = (op, type) == ("SOFTMAX", "INT16")
 
     def attempt(number, graph):
         in_halves = (number + len(op + type)) % 2
@@ -33,12 +34,14 @@ def test_operator(op, type, core_ml, request):
             compare(graph.runs(interpreter), graph.runs(graph.open(delegates="reference")), graph)
         elif "has a tensor of rank" in reason:
             assert max(len(tensor["shape"]) for tensor in interpreter.get_tensor_details()) > 5
+        elif needs_shifts:
+            assert "no bitwise operations" in reason
         else:
             assert always_needs_64_bits(op, type) or may_need_64_bits(op, graph), reason
             assert ("exact integer sums" if op in LSTMS else "no INT64") in reason
         return reason is None
 
-    if always_needs_64_bits(op, type):
+    if needs_shifts or always_needs_64_bits(op, type):
         assert not attempt(0, *instances(op, type, 1))
     else:
         count = (6 if op in TILED and "/" not in type else 1) * request.config.getoption("--effort")

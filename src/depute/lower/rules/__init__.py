@@ -14,6 +14,7 @@ from depute.lower.rules import (  # noqa: F401  (importing a family registers it
     reductions,
 )
 from depute.lower.rules.table import RULES
+from depute.lower.sums import check_sums
 from depute.model import Node
 from depute.ops.checks import INDICES, QUANTIZED
 
@@ -35,6 +36,7 @@ def lower_node(node: Node, builder: Builder | None = None) -> list[Primitive]:
         for primitive in builder.primitives[start:]:
             for tensor in (*primitive.reads(), primitive.output):
                 check_value(tensor)
+        check_sums(builder.primitives[start:])
     except (Unsupported, PrepareError) as error:
         raise Unsupported(f"{node.op}: {error}") from None
     return builder.primitives[start:]

@@ -100,6 +100,11 @@ def _function(b: Builder, node: Node) -> None:
     if is_tabulated(node):
         index = steps(x) + 2**15
         value = convert(Lookup(index, table(node, function_of(node))), "FLOAT32") * scale_of(output)
+    elif node.op == "SQRT" and is_quantized(output):  # LiteRT rounds it down
+        size = apply("max", load(x), 0)
+        value = apply("floor", apply("sqrt", size) / scale_of(output)) * scale_of(output)
+    elif node.op == "LOG" and is_quantized(output):
+        value = apply("log", apply("max", load(x), 0))
     elif node.op == "GELU":
         value = _gelu(load(x), node.options["approximate"])
     else:

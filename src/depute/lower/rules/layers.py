@@ -20,11 +20,13 @@ from depute.lower.builder import (
 )
 from depute.lower.expression import RESULT, Const, Expr, apply, load
 from depute.lower.rules.table import rule
+from depute.lower.sums import LARGEST_PRODUCT, TOO_DEEP
 from depute.model import Node, Quantization, Shape, Tensor
 from depute.model.file import let_go
 from depute.ops import convolution, hybrid
 from depute.ops.matmul import matrix_sizes
 from depute.ops.quantized import activation_of, scale_of
+from depute.ops.weighted import gain
 
 # (output, epilogue, input, weights, bias) -> the primitive
 Make = Callable[[Tensor, Expr, Tensor, Tensor, Tensor | None], p.Weighted]
@@ -144,6 +146,7 @@ def _layer(
         value = RESULT + load(b.reshape(bias, [bias.size]))
         b.add(make(*ending(into, value, activation), x, weights, None))
         return
+    value = _result(node, x, weights)
     if x.type == "INT16":  # the sums would outgrow 32 bits, and float32 is fine enough
         assert weights.quantization
         if bias and bias.data is not None:
@@ -152,7 +155,14 @@ def _layer(
         x, weights = b.real(x), real_weights(weights)
     elif bias and bias.type == "INT64":
         raise Unsupported("there is no kernel for an INT64 bias")
-    b.add(make(*ending(into, RESULT, activation), x, weights, bias))
+    b.add(make(*ending(into, value, activation), x, weights, bias))
+
+
+def _result(node: Node, x: Tensor, weights: Tensor) -> Expr:
+    """With the gain that the layer has in LiteRT."""
+    if x.type != "INT16" or ((gains := gain(node, x, weights)) == 1).all():
+        return RESULT
+    return RESULT * load(constant(gains.astype(np.float32)))
 
 
 def _swapped(b: Builder, x: Tensor) -> Tensor:
@@ -194,8 +204,11 @@ def _batch_matmul(b: Builder, node: Node) -> None:
         return
     if hybrid.is_hybrid(x, other):
         raise Unsupported("its weights are a batch of matrices, or are computed at run time")
+    if x.dtype.itemsize == 1 and depth * LARGEST_PRODUCT >= 2**31:  # float32 would drift too
+        raise Unsupported(TOO_DEEP)
     other = _swapped(b, other) if options["adj_y"] else other
-    b.add(p.BatchMatMul(*ending(output, RESULT), b.real(x), b.real(other)))
+    value = _result(node, x, node.inputs[1])
+    b.add(p.BatchMatMul(*ending(output, value), b.real(x), b.real(other)))
 
 
 @rule("CONV_2D", "DEPTHWISE_CONV_2D")

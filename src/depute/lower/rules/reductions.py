@@ -11,11 +11,13 @@ from depute.lower.builder import (
 )
 from depute.lower.expression import RESULT, Result, apply, convert, load, value_type
 from depute.lower.primitives import Pool, Reduce, Resize, Softmax
+from depute.lower.rules.integers import softmax_in_16_bits
 from depute.lower.rules.table import rule
 from depute.model import Node
+from depute.ops import integer_softmax
 from depute.ops.normalization import L2_EPSILON
 from depute.ops.pooling import pool_windows
-from depute.ops.quantized import activation_of
+from depute.ops.quantized import activation_of, is_quantized
 from depute.ops.reduction import arg_axis, reduced_axes
 from depute.ops.resize import samples
 
@@ -58,7 +60,8 @@ def _reduce(b: Builder, node: Node) -> None:
         require_one_grid(x, output)
     elif x.type != "INT32" or function == "mean":
         require_real(x)
-        x = b.real(x) if function == "product" else x
+        if function == "product" and is_quantized(x):
+            raise Unsupported("there is no kernel that rounds after each factor")
     b.add(Reduce(*ending(output, Result(value_type(x))), x, function, reduced_axes(node)))
 
 
@@ -84,6 +87,10 @@ def _resize(b: Builder, node: Node) -> None:
 
 @rule("SOFTMAX")
 def _softmax(b: Builder, node: Node) -> None:
+    # LiteRT's 8-bit kernel is within a step of the real function. Its 16-bit one is far from it.
+    if node.inputs[0].type == "INT16" and integer_softmax.applies(node):
+        b.finish(node, softmax_in_16_bits(b, node))
+        return
     b.add(Softmax(*ending(node.outputs[0], RESULT), node.inputs[0], node.options["beta"]))
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from depute.model import Node, Tensor
 from depute.ops.checks import require, require_quantization
-from depute.ops.quantized import centred, fixed_point, multiply, rescale, scale_of, zero_of
-from depute.ops.recurrent.fixed_point import (
+from depute.ops.gemmlowp import (
     inverse_square_root,
     logistic_table,
     saturated,
     shifted,
     tanh_table,
 )
+from depute.ops.quantized import centred, fixed_point, multiply, rescale, scale_of, zero_of
 from depute.ops.recurrent.lstm_cell import GATES, Cell
 from depute.ops.recurrent.sequence import Values
 
@@ -131,7 +131,7 @@ def _normalised(x: np.ndarray, norm: Tensor, weights: np.ndarray, bias: np.ndarr
     count, guard = x.shape[1], max(int(min(10000 * scale_of(norm), 2**30)), 1)
     means = _divided(x.sum(1) * 1024, count)
     variances = _divided(np.square(x).sum(1) * (2**20 // count) - means**2, 2**20)
-    roots = np.array([inverse_square_root(v if v >= 1 else guard) for v in variances.tolist()])
-    unit = multiply(1024 * x - means[:, None], roots[:, :1], roots[:, 1:])
+    roots = inverse_square_root(np.where(variances >= 1, variances, guard)[:, None])
+    unit = multiply(1024 * x - means[:, None], *roots)
     multiplier, shift = fixed_point(scale_of(norm))
     return saturated(multiply(shifted(unit * weights + bias, 10), multiplier, shift + 12))
