@@ -39,12 +39,42 @@ Weights may also be float16, bfloat16 or sparse: they are expanded when the mode
   in a separate file, quantized along several axes, in blocks with zero points, or in the shuffled
   format; the quantized basic LSTM and the 8x8->8 integer LSTM; LSH_PROJECTION of rows that are
   not 4 to 28 bytes.
-- TANH and SOFTMAX in 16 bits, and NEG and DIV when quantized, compute the real function. LiteRT's
-  approximations are a few steps from it, and its NEG ignores the scales.
+- A quantized NEG uses its scales, which LiteRT ignores.
 - A dynamic-range FULLY_CONNECTED with a scale for each channel gives its input a zero point,
   whatever `asymmetric_quantize_inputs` says. So does XNNPACK, but not LiteRT's own kernel.
 - LOCAL_RESPONSE_NORMALIZATION follows LiteRT's optimized kernel. Its reference kernel leaves out
   the last channel of each window.
+
+## Quantized results
+
+`reference` gives the same integers as the reference kernels of LiteRT 2.4. The other delegates are
+within one step of it. The exceptions are these:
+
+- GELU in `i16` and RESIZE_BILINEAR in `u8` may be a step from LiteRT's, which work in float.
+- An 8-bit SOFTMAX or LOG_SOFTMAX over more than 2,048 values, or with an unusual output type or
+  scale, computes the real function, as LiteRT's optimized kernels do.
+- Where LiteRT's arithmetic overflows, depute gives the true result. That happens in a DIV whose
+  quotient is far below one step, and in a sum that passes 32 bits, which takes over 33,000 terms or
+  a huge bias. A layer whose weights allow such a sum runs on `reference`, and `delegation` says so.
+
+## NaN and infinity
+
+`reference` and `simd` treat them alike, apart from [Winograd tiles and masked attention](simd.md).
+GPUs and other accelerators may not. Arithmetic and fused activations pass a NaN on. Otherwise:
+
+| Operator | With a NaN |
+|---|---|
+| MAXIMUM, MINIMUM | The result is the second input. In the StableHLO operators it is the first |
+| MAX_POOL_2D, REDUCE_MAX, REDUCE_MIN | It is passed over. With nothing else, they give infinity |
+| ARG_MAX, ARG_MIN | It is passed over. With nothing else, they give 0 |
+| TOPK_V2, and the scores of boxes | It ranks last, and such a box is never picked |
+| UNIQUE | All NaNs are one value |
+| QUANTIZE, CAST to an integer | It becomes 0. An infinity becomes the type's limit |
+| FAKE_QUANT, and a recurrent layer's ReLU or clip | It becomes one end of the range |
+| Dynamic-range layers | It counts as 0. An infinity makes its whole row or image NaN |
+
+LiteRT's own kernels turn some infinities into the largest float. XNNPACK and depute do not.
+RESIZE_BILINEAR and the Fourier transforms may give NaN where another kernel gives an infinity.
 """
 CUSTOM = """\
 ## Custom

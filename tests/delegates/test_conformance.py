@@ -1,5 +1,6 @@
 """Every delegate against `reference`, one operator at a time. `simd` is between guard pages."""
 
+import numpy as np
 import pytest
 
 from depute.lower.primitives import TYPES
@@ -10,6 +11,7 @@ from tests.support.conformance import refusal, until_taken
 from tests.support.graphs import assert_close, owners
 from tests.support.instruction_sets import REAL, STAND_INS
 from tests.support.metal import metal
+from tests.support.nonfinite import KINDS, blurred, has_floats, sown
 
 SMALL_INTEGERS = ("INT8", "UINT8", "INT16")
 LSTMS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
@@ -65,12 +67,33 @@ def test_operator(delegate, kind, first, op, type, monkeypatch, request):
     instruction_sets.share_everything(monkeypatch)
     count = (16 if op in TILED and "/" not in type else 3) * request.config.getoption("--effort")
     for number, graph in enumerate(instances(op, type, count, first)):
-        wanted = graph.runs(graph.open(delegates="reference"))
+        wanted = graph.runs(reference := graph.open(delegates="reference"))
         guard_pages.install(monkeypatch, "before" if number % 3 == 2 else "after")
         instruction_sets.use(monkeypatch, kind, cache=2048 if number % 4 > 1 else 512 << 10)
         interpreter = graph.open(delegates=delegate, strict=True, num_threads=1 + number % 2 * 2)
         assert owners(interpreter) == [delegate]
         assert_close(graph.runs(interpreter), wanted, graph)
+        if has_floats(graph):
+            check_nan_and_infinities(graph, interpreter, reference)
+
+
+def check_nan_and_infinities(graph, interpreter, reference):
+    (node,) = graph.nodes
+    for graph.feeds in [sown(graph, kind) for kind in KINDS]:
+        got, wanted = graph.run(interpreter), graph.run(reference)
+        if node.op == "RESIZE_BILINEAR":
+            got, wanted = blurred(got), blurred(wanted)
+        if may_be_winograd(node):
+            wanted = [np.where(np.isnan(got[0]), np.nan, wanted[0])]
+        assert_close(got, wanted, graph)
+
+
+def may_be_winograd(node):
+    """Then a NaN or an infinity spoils its whole tile."""
+    if node.op not in ("CONV_2D", "TRANSPOSE_CONV") or node.inputs[1].type != "FLOAT32":
+        return False
+    is_strided = node.op == "CONV_2D" and node.options["stride_h"] * node.options["stride_w"] > 1
+    return not is_strided and max(node.inputs[1].shape[1:3]) > 1
 
 
 def gpu_targets():

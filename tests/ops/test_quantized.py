@@ -125,6 +125,19 @@ def test_16x8_layers_up_to_their_largest_results(op, bias_type):
     assert np.abs(on_simd(g)[0] - g.expected()[0].astype(int)).mean() < 0.02
 
 
+@pytest.mark.parametrize("type", ["INT8", "UINT8"])
+@pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+def test_a_layer_s_scales_are_multiplied_in_double_precision(op, type):
+    """Their product in float32 would round this sum the other way."""
+    g, (first, second, third), total = Graph(type), (0.00756, 0.000975, 0.0572), 601410
+    x = g.feed(np.zeros([1, 1, 1, 1], type.lower()), grid(first, 0))
+    weights = g.constant(np.ones([1, 1, 1, 1], type.lower()), grid(second, 0))
+    bias = g.constant(np.int32([total]), grid(first * second, 0))
+    more = dict(depth_multiplier=1) if op == "DEPTHWISE_CONV_2D" else {}
+    layer(g, op, x, weights, bias, out=dict(quantization=grid(third, 0)), **more)
+    assert_identical(g.expected(), peer(g, op)[:1])
+
+
 def deep_layer(op, type, depth, weight=127):
     """Inputs are 255 steps of 1, and so is the weight of UINT8. Returns the true result too."""
     g, is_legacy = Graph(type), type == "UINT8"

@@ -25,8 +25,8 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
-    "min": np.minimum,
-    "max": np.maximum,
+    "min": lambda a, b: np.select([b < a], [b], a),
+    "max": lambda a, b: np.select([b > a], [b], a),
     "abs": np.abs,
     "sqrt": np.sqrt,
     "exp": np.exp,
@@ -43,6 +43,7 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "equal": np.equal,
     "select": np.where,
 }
+# Of a NaN and a number, "min" and "max" give whichever comes first. Only `simd` is held to that.
 # Integers also have "and", "or", "xor" and "shift_right". On them, "div" rounds toward 0 and has
 # a positive constant as its divisor.
 COMPARISONS = ("less", "less_equal", "equal")
@@ -134,6 +135,8 @@ class Quantize(Expr):
     zero_point: int
     low: int
     high: int
+    # Whether NaN has to become 0. That takes time, and most values come from integers.
+    expects_nan: bool = False
 
 
 RESULT = Result()
@@ -145,6 +148,10 @@ def apply(function: str, *arguments: Expr | float) -> Expr:
     kind = next((a.type for a in values if isinstance(a, Expr)), "FLOAT32")
     operands = tuple(a if isinstance(a, Expr) else Const(a, kind) for a in arguments)
     return Apply(function, operands, "INT32" if function in COMPARISONS else kind)
+
+
+def unless_nan(x: Expr, value: Expr | float, otherwise: Expr | float) -> Expr:
+    return apply("select", apply("equal", x, x), value, otherwise)
 
 
 def convert(value: Expr, kind: str) -> Expr:

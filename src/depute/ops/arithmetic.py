@@ -96,8 +96,9 @@ def prelu(node: Node, x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 @operator("MAXIMUM", "MINIMUM", "STABLEHLO_MAXIMUM", "STABLEHLO_MINIMUM", shape=_shape)
 def extreme(node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Compares stored values, as LiteRT does."""
-    return np.maximum(a, b) if "MAXIMUM" in node.op else np.minimum(a, b)
+    """Compares stored values, as LiteRT does, and takes the one that it does if either is NaN."""
+    first, second = (b, a) if node.op.startswith("STABLEHLO") else (a, b)
+    return np.where(first > second if "MAXIMUM" in node.op else first < second, first, second)
 
 
 def _divisor(b: np.ndarray) -> np.ndarray:
@@ -117,7 +118,8 @@ def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if b.dtype.kind == "i" and (b < 0).any():
         raise InvokeError("an integer's exponent is negative")
-    return np.power(a, b)
+    # For an exponent of 0.5 `power` takes the square root, which differs at minus infinity.
+    return np.float_power(a, b) if a.dtype.kind == "f" else np.power(a, b)
 
 
 _ON_REAL_VALUES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {

@@ -74,7 +74,8 @@ def fake_quant(node: Node, x: np.ndarray) -> np.ndarray:
     scale = (high - low) / steps
     zero = np.float32(round_half_away(np.clip(-low / scale, 0, steps)))
     low, high = -zero * scale, (steps - zero) * scale
-    return round_half_away((x.clip(low, high) - low) * (np.float32(1) / scale)) * scale + low
+    held = np.minimum(np.fmax(x, low), high)
+    return round_half_away((held - low) * (np.float32(1) / scale)) * scale + low
 
 
 def _cast_shape(node: Node, x: Tensor) -> Shape:

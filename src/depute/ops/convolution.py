@@ -8,6 +8,7 @@ import numpy as np
 
 from depute.model import Node, Shape, Tensor
 from depute.ops.checks import describe, integers, require, require_rank, require_type
+from depute.ops.quantized import is_quantized
 from depute.ops.registry import operator
 from depute.ops.weighted import check_layer, factors, layer_output
 from depute.ops.window import Windows, taps, windows
@@ -42,12 +43,20 @@ def _conv_cost(node: Node) -> int:
     return output.size // output.shape[3] * node.inputs[1].size
 
 
+def _empty_sums(node: Node, x: np.ndarray) -> np.ndarray:
+    """A dynamic-range image that has no grid is NaN even in the outputs that no tap reaches."""
+    sums = np.zeros(node.outputs[0].shape, x.dtype)
+    if is_quantized(node.inputs[1]):
+        sums[np.isnan(x).any((1, 2, 3))] = np.nan
+    return sums
+
+
 @operator("CONV_2D", shape=_conv_shape, cost=_conv_cost)
 def conv(node: Node, x: np.ndarray, w: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     x, w = factors(node, node.inputs[0], node.inputs[1], x, w)
     depth = w.shape[3]
     groups = x.shape[3] // depth
-    sums = np.zeros(node.outputs[0].shape, x.dtype)
+    sums = _empty_sums(node, x)
     for (row, column), source, target in taps(conv_windows(node), x.shape):
         pixels = x[source].reshape(-1, groups, depth).transpose(1, 0, 2)
         filters = np.ascontiguousarray(w[:, row, column]).reshape(groups, -1, depth)
@@ -63,7 +72,7 @@ def depthwise(
     x, w = factors(node, node.inputs[0], node.inputs[1], x, w)
     if (multiplier := w.shape[3] // x.shape[3]) > 1:
         x = x.repeat(multiplier, axis=3)
-    sums = np.zeros(node.outputs[0].shape, x.dtype)
+    sums = _empty_sums(node, x)
     for (row, column), source, target in taps(conv_windows(node), x.shape):
         sums[target] += x[source] * w[0, row, column]
     return layer_output(node, node.inputs[0], node.inputs[1], sums, bias)
@@ -133,7 +142,7 @@ def _transposed_cost(node: Node) -> int:
 def transposed(node: Node, x: np.ndarray, w: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
     image, weights, _ = transposed_operands(node)
     x, w = factors(node, image, weights, x, w)
-    sums = np.zeros(node.outputs[0].shape, x.dtype)
+    sums = _empty_sums(node, x)
     for (row, column), target, source in taps(transposed_windows(node, sums.shape), sums.shape):
         sums[target] += np.tensordot(x[source], w[:, row, column], (3, 1))
     return layer_output(node, image, weights, sums, bias)

@@ -79,7 +79,7 @@ def detect(node: Node, *operands: np.ndarray) -> list[np.ndarray]:
         found = sorted(found, key=lambda pair: -scores[pair])[: options.max_detections]
         slots, count = list(range(len(found))), len(found)
     else:
-        kept = _suppress(boxes, scores.max(1), options, options.max_detections)
+        kept = _suppress(boxes, np.fmax.reduce(scores, 1), options, options.max_detections)
         each = options.max_classes_per_detection
         best = np.argsort(-scores[kept], axis=1, kind="stable")[:, :each]
         found = [(box, label) for box, labels in zip(kept, best, strict=True) for label in labels]

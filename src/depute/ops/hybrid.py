@@ -27,11 +27,14 @@ def is_asymmetric(node: Node, x: Tensor, weights: Tensor) -> bool:
 
 
 def rounded(x: np.ndarray, row: int, asymmetric: bool) -> np.ndarray:
-    """`x`, with each `row` neighbours on an 8-bit grid of their own."""
-    rows = x.reshape(-1, row).astype(_F)
+    """`x`, with each `row` neighbours on an 8-bit grid of their own.
+
+    A NaN counts as 0. An infinity leaves its row no grid, and makes all of it NaN.
+    """
+    rows = np.where(np.isnan(x), 0, x).reshape(-1, row).astype(_F)
     low, high = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
     span = high - low if asymmetric else np.maximum(high, -low)
-    span = np.where(span > 0, span, _F(1))
+    span = np.where(span > 0, span, _F(1)) + span * 0
     scale = span / _F(255 if asymmetric else 127)
     inverse = _F(1) / scale if asymmetric else _F(127) / span
     zero = round_half_away(_F(-128) - low / scale).astype(_F) if asymmetric else _F(0)

@@ -26,10 +26,11 @@ def _shape(node: Node, x: Tensor) -> Shape:
 
 @operator("MAX_POOL_2D", shape=_shape)
 def max_pool(node: Node, x: np.ndarray) -> np.ndarray:
+    """It passes over NaN."""
     least = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     greatest = np.full(node.outputs[0].shape, least, x.dtype)
     for _, source, target in taps(pool_windows(node), x.shape):
-        np.maximum(greatest[target], x[source], out=greatest[target])
+        np.fmax(greatest[target], x[source], out=greatest[target])
     return activate(node, greatest)
 
 

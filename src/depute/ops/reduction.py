@@ -77,10 +77,11 @@ def mean(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
 
 @operator("REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL", shape=_shape)
 def extreme(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
+    """It passes over NaN."""
     least, greatest = limits_of(x.dtype)
     if node.op in ("REDUCE_MAX", "REDUCE_ANY"):
-        return x.max(reduced_axes(node), initial=least)
-    return x.min(reduced_axes(node), initial=greatest)
+        return np.fmax.reduce(x, reduced_axes(node), initial=least)
+    return np.fmin.reduce(x, reduced_axes(node), initial=greatest)
 
 
 @operator("REDUCE_PROD", shape=_shape)
@@ -125,4 +126,6 @@ def _arg_shape(node: Node, x: Tensor, _: Tensor) -> Shape:
 
 @operator("ARG_MAX", "ARG_MIN", shape=_arg_shape)
 def arg_extreme(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
-    return x.argmax(arg_axis(node)) if node.op == "ARG_MAX" else x.argmin(arg_axis(node))
+    """It passes over NaN. If there is nothing else, the answer is 0."""
+    axis, function = arg_axis(node), np.fmax if node.op == "ARG_MAX" else np.fmin
+    return (x == function.reduce(x, axis, keepdims=True)).argmax(axis)

@@ -19,7 +19,7 @@ from depute.ops.checks import (
 from depute.ops.gathering import OUT_OF_RANGE, check_range
 from depute.ops.registry import operator
 
-_SEGMENTS = {"SUM": np.add, "PROD": np.multiply, "MAX": np.maximum, "MIN": np.minimum}
+_SEGMENTS = {"SUM": np.add, "PROD": np.multiply, "MAX": np.fmax, "MIN": np.fmin}
 
 
 def _scatter_shape(node: Node, indices: Tensor, updates: Tensor, shape: Tensor) -> Shape:

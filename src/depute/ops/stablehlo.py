@@ -133,7 +133,9 @@ def scatter(node: Node, x: np.ndarray, indices: np.ndarray, updates: np.ndarray)
     places = np.stack(_coordinates(starts, updates.shape, axes, dropped), -1)
     inside = ((places >= 0) & (places < x.shape)).all(-1)
     if o["computation"]:
-        _function(node).at(x, tuple(places[inside].T), updates[inside])
+        if (function := _function(node)) in (np.maximum, np.minimum):
+            inside &= updates == updates  # LiteRT passes over an update that is NaN
+        function.at(x, tuple(places[inside].T), updates[inside])
     else:
         x[tuple(places[inside].T)] = updates[inside]
     return x

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from depute.delegates.simd.schedule import attention
 from tests.support import guard_pages, instruction_sets
 from tests.support.attention import RandomAttention
 from tests.support.graphs import assert_close, assert_identical, on_simd
+from tests.support.nonfinite import blurred
 
 
 @pytest.fixture
@@ -52,6 +55,20 @@ def test_rows_that_see_nothing_are_as_in_reference(tokens, value, monkeypatch):
     g = masked(lambda g: g.tokens == tokens)
     [*g.feeds.values()][2][..., -1, :] = value
     assert_close(on_simd(g), g.expected())
+
+
+@pytest.mark.parametrize("tokens", [1, 35])
+def test_nan_and_infinities_that_a_row_sees_spread_as_in_reference(tokens, fused):
+    graphs = map(RandomAttention, range(100))
+    g = next(g for g in graphs if not g.mask_kind and g.tokens == tokens and g.kv_heads > 1)
+    # Without the last layer, which would spread one NaN over every result.
+    results = g.nodes[-1].inputs[0]
+    it, clean = g.open(results, strict=True), g.feeds
+    for (tensor, values), value in product(clean.items(), [np.nan, np.inf, -np.inf]):
+        g.feeds = {**clean, tensor: values.copy()}
+        g.feeds[tensor].flat[1] = value
+        assert_close(blurred(g.run(it)), blurred(g.expected(results)), (tensor.name, value))
+    assert fused
 
 
 def test_weights_that_are_an_output_are_still_computed(fused):

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from depute.delegates.simd import real
-from depute.delegates.simd.ir import Vec, element_of
+from depute.delegates.simd.ir import Int, Vec, element_of
 from depute.delegates.simd.isa.portable import Grid
 from depute.delegates.simd.kernel import Kernel, Place
 from depute.delegates.simd.real import Real
@@ -90,7 +90,7 @@ class Epilogue(PlacedExpression[View]):
                 low, high = (
                     k.splat(np.float32(n - node.zero_point)) for n in (node.low, node.high)
                 )
-                steps = known[node.value].in_units(k, node.scale, channel).max(low).min(high)
+                steps = _in_steps(k, node, known[node.value], channel).max(low).min(high)
                 known[node] = Real(k.isa.round(steps), np.float32(node.scale), bound=2**16)
         return known[root]
 
@@ -106,7 +106,7 @@ class Epilogue(PlacedExpression[View]):
         steps = []
         for place, known in group:
             value = self._evaluate(k, grid.value, place, known)
-            vector = value.in_units(k, grid.scale, place.coordinates[-1])
+            vector = _in_steps(k, grid, value, place.coordinates[-1])
             fits_int32 = value.bound * float(np.abs(value.ratio(grid.scale)).max()) < 2**31
             steps.append(vector if fits_int32 else vector.min(2**15))
         shift = zero - grid.zero_point
@@ -156,3 +156,8 @@ class Epilogue(PlacedExpression[View]):
                 found = expression.evaluate(self.root, {node: values.astype(np.float32)})
                 return source, np.rint(found / self.root.scale).astype(np.int64)
         return None
+
+
+def _in_steps(k: Kernel, grid: Quantize, value: Real, channel: Int) -> Vec:
+    steps = value.in_units(k, grid.scale, channel)
+    return steps.equals(steps).select(steps, steps.like(0)) if grid.expects_nan else steps

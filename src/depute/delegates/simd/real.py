@@ -27,14 +27,15 @@ _FUNCTIONS: dict[str, Callable[..., Vec]] = {
     "floor": elementary.floor,
     "rint": elementary.rint,
     "round": elementary.round_away,
-    "less": lambda a, b: (a < b).convert("zext", "i32"),
-    "less_equal": lambda a, b: (a <= b).convert("zext", "i32"),
-    "equal": lambda a, b: a.equals(b).convert("zext", "i32"),
-    "select": lambda condition, a, b: condition.equals(0).select(b, a),
     "and": Vec.__and__,
     "or": Vec.__or__,
     "xor": Vec.__xor__,
     "shift_right": Vec.__rshift__,
+}
+_COMPARISONS: dict[str, Callable[..., Vec]] = {
+    "less": Vec.__lt__,
+    "less_equal": Vec.__le__,
+    "equal": Vec.equals,
 }
 ELEMENTS = {"FLOAT32": "float", "INT32": "i32", "INT64": "i64"}
 
@@ -53,6 +54,8 @@ class Real:
     # What the vector is the product of, or the reciprocal of. The next step may be shorter by it.
     factors: tuple[Vec, Vec] | None = None
     divisor: Vec | None = None
+    # The comparison whose result the vector holds, as 0 or 1.
+    truth: Vec | None = None
 
     def in_units(self, k: Kernel, unit: float, channel: Int) -> Vec:
         ratio = self.ratio(unit)
@@ -105,6 +108,14 @@ def apply(k: Kernel, function: str, arguments: list[Real], channel: Int) -> Real
             total = b.vector.fma(k.splat(ratio), a.vector)
             return Real(total, a.scale, a.bound + abs(float(ratio)) * b.bound)
     vectors = [x.in_units(k, 1, channel) for x in arguments]
+    if function in _COMPARISONS:
+        truth = _COMPARISONS[function](*vectors)
+        return Real(truth.convert("zext", "i32"), truth=truth)
+    if function == "select":
+        condition, chosen, otherwise = vectors
+        if a.truth:
+            return Real(a.truth.select(chosen, otherwise))
+        return Real(condition.equals(0).select(otherwise, chosen))
     if function == "logistic":
         divisor = elementary.logistic_divisor(*vectors)
         return Real(divisor.like(1) / divisor, divisor=divisor)

@@ -2,17 +2,30 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 
 from depute.lower.builder import Builder, Unsupported, positions, require_one_grid, require_real
-from depute.lower.expression import Const, Expr, Lookup, apply, convert, load, value_type
+from depute.lower.expression import (
+    Const,
+    Expr,
+    Lookup,
+    Quantize,
+    apply,
+    convert,
+    load,
+    stored_in,
+    unless_nan,
+    value_type,
+)
+from depute.lower.primitives import Map
 from depute.lower.rules.integers import rescaled, steps
 from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
 from depute.ops.activations import CLAMPS, function_of
 from depute.ops.checks import QUANTIZED
 from depute.ops.logic import compares_rescaled, condition_shape
-from depute.ops.quantized import is_quantized, scale_of, zero_of
+from depute.ops.quantized import activation_of, is_quantized, scale_of, zero_of
 from depute.ops.tables import is_tabulated, table
 
 # Abramowitz and Stegun's 7.1.26 gives erfc to 1.5e-7.
@@ -29,16 +42,24 @@ def _square(x: Expr) -> Expr:
 
 
 def _sign(x: Expr) -> Expr:
-    return convert(apply("less", 0, x) - apply("less", x, 0), x.type)
+    sign = convert(apply("less", 0, x) - apply("less", x, 0), x.type)
+    return unless_nan(x, sign, x) if x.type == "FLOAT32" else sign
 
 
 def _gelu(x: Expr, approximate: bool) -> Expr:
     if approximate:
         return x * apply("logistic", x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
-    size = apply("abs", x)
+    size = apply("abs", apply("min", x, 20))  # so that infinity is not multiplied by 0
     t = Const(1) / (size * (_ERFC_SLOPE / math.sqrt(2)) + 1)
-    series = reduce(lambda total, c: (total + c) * t, _ERFC[1:], t * _ERFC[0])
-    return apply("max", x, 0) - size * series * apply("exp", x * x * -0.5) * 0.5
+    series = reduce(lambda total, c: (total + c / 2) * t, _ERFC[1:], t * (_ERFC[0] / 2))
+    return apply("max", x, 0) - size * series * apply("exp", size * size * -0.5)
+
+
+def _finish_expecting_nan(b: Builder, node: Node, value: Expr) -> None:
+    stored = stored_in(node.outputs[0], value, activation_of(node))
+    if isinstance(stored, Quantize):
+        stored = replace(stored, expects_nan=True)
+    b.add(Map(node.outputs[0], stored))
 
 
 _ON_ANY_NUMBERS: dict[str, Callable[..., Expr]] = {
@@ -54,7 +75,6 @@ _ON_ANY_NUMBERS: dict[str, Callable[..., Expr]] = {
 }
 _ON_REAL_VALUES: dict[str, Callable[..., Expr]] = {
     "PRELU": _leaky,
-    "QUANTIZE": lambda x: x,
     "DEQUANTIZE": lambda x: x,
     "EXP": lambda x: apply("exp", x),
     "LOG": lambda x: apply("log", x),
@@ -112,10 +132,21 @@ def _function(b: Builder, node: Node) -> None:
     b.finish(node, value)
 
 
+@rule("QUANTIZE")
+def _quantize(b: Builder, node: Node) -> None:
+    (x,) = node.inputs
+    require_real(x, *node.outputs)
+    if is_quantized(x):
+        b.finish(node, load(x))
+    else:
+        _finish_expecting_nan(b, node, load(x))
+
+
 @rule("MAXIMUM", "MINIMUM")
 def _extreme(b: Builder, node: Node) -> None:
     require_one_grid(*node.inputs, *node.outputs)
-    b.finish(node, apply(node.op[:3].lower(), *map(load, node.inputs)))
+    # Where either is NaN, LiteRT takes the second.
+    b.finish(node, apply(node.op[:3].lower(), *map(load, node.inputs[::-1])))
 
 
 @rule(*CLAMPS)
@@ -135,7 +166,7 @@ def _divide(b: Builder, node: Node) -> None:
         require_real(*node.inputs)
         if node.op != "DIV":  # LiteRT's are exact, and float32 is not
             raise Unsupported("there is a kernel only for integers")
-        b.finish(node, x / y)
+        _finish_expecting_nan(b, node, x / y)
         return
     divisors = node.inputs[1].data
     if divisors is None or (divisors <= 0).any():
@@ -154,9 +185,11 @@ def _power(b: Builder, node: Node) -> None:
         power = reduce(Expr.__mul__, [x] * abs(int(y.value)))
         b.finish(node, power if y.value > 0 else Const(1) / power)
         return
-    size, half = apply("exp", y * apply("log", apply("abs", x))), y * 0.5
+    size = apply("exp", y * apply("log", apply("abs", x)))
+    size, half = apply("select", apply("equal", apply("abs", x), 1), 1, size), y * 0.5
     signed = apply("select", apply("equal", apply("floor", half), half), size, size * -1)
-    below_zero = apply("select", apply("equal", apply("floor", y), y), signed, math.nan)
+    fractional = apply("select", apply("equal", x, -math.inf), size, math.nan)
+    below_zero = apply("select", apply("equal", apply("floor", y), y), signed, fractional)
     power = apply("select", apply("less", x, 0), below_zero, size)
     b.finish(node, apply("select", apply("equal", y, 0), 1, power))
 

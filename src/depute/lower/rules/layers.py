@@ -18,7 +18,7 @@ from depute.lower.builder import (
     require_real,
     scratch,
 )
-from depute.lower.expression import RESULT, Const, Expr, apply, load
+from depute.lower.expression import RESULT, Const, Expr, apply, load, unless_nan
 from depute.lower.rules.table import rule
 from depute.lower.sums import LARGEST_PRODUCT, TOO_DEEP
 from depute.model import Node, Quantization, Shape, Tensor
@@ -58,10 +58,11 @@ def _on_own_grid(
     low = apply("min", load(b.reduce(x, "min", axes)), 0)
     high = apply("max", load(b.reduce(x, "max", axes)), 0)
     span = high - low if asymmetric else apply("max", high, low * -1)
-    span = load(b.map(apply("select", apply("less", 0, span), span, 1)))
+    span = load(b.map(apply("select", apply("less", 0, span), span, 1) + span * 0))
     scale = load(b.map(span / (255 if asymmetric else 127)))
     inverse = load(b.map(Const(1) / scale if asymmetric else Const(127) / span))
-    steps, zero = apply("round", load(x) * inverse), None
+    ratio = load(x) * inverse
+    steps, zero = apply("round", unless_nan(ratio, ratio, 0)), None
     if asymmetric:
         zero = load(b.map(apply("round", Const(-128) - low / scale)))
         steps = steps + zero if kind == "INT8" else (steps + zero).clamp(-128, 127) - zero

@@ -74,7 +74,10 @@ class _Pass:
         name = activation_of(self.node)
         if name == "SIGN_BIT":
             raise Unsupported("there is no kernel for the activation SIGN_BIT")
-        return apply("tanh", x) if name == "TANH" else x.clamp(*BOUNDS[name])
+        if name in ("TANH", "NONE"):
+            return apply("tanh", x) if name == "TANH" else x
+        low, high = BOUNDS[name]
+        return apply("max", low, x).clamp(-np.inf, high)
 
 
 def _vector(tensor: Tensor) -> Expr:
@@ -97,7 +100,7 @@ def _deliver(b: Builder, node: Node, directions: Sequence[Tensor]) -> None:
 
 
 def _clipped(x: Expr, limit: float | None) -> Expr:
-    return x.clamp(-limit, limit) if limit and limit > 0 else x
+    return apply("max", apply("min", limit, x), -limit) if limit and limit > 0 else x
 
 
 @rule("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")

@@ -9,7 +9,14 @@ from depute.lower.builder import (
     require_real,
     scratch,
 )
-from depute.lower.expression import RESULT, Result, apply, convert, load, value_type
+from depute.lower.expression import (
+    RESULT,
+    Result,
+    apply,
+    convert,
+    load,
+    value_type,
+)
 from depute.lower.primitives import Pool, Reduce, Resize, Softmax
 from depute.lower.rules.integers import softmax_in_16_bits
 from depute.lower.rules.table import rule
@@ -67,15 +74,16 @@ def _reduce(b: Builder, node: Node) -> None:
 
 @rule("ARG_MAX", "ARG_MIN")
 def _arg_extreme(b: Builder, node: Node) -> None:
-    """The least position that holds the extreme."""
+    """The least position that holds the extreme, or 0 if all are NaN."""
     x, output, axis = node.inputs[0], node.outputs[0], arg_axis(node)
     if x.type == "INT64":
         raise Unsupported("there is no kernel for INT64")
     size, extreme = x.shape[axis], b.reduce(x, node.op[-3:].lower(), [axis])
     each = load(positions(size, len(x.shape) - axis - 1))
-    found = apply("select", apply("equal", load(x), load(extreme)), each, size - 1)
-    candidates = b.map(found, scratch(x.shape, "INT32"))
-    b.add(Reduce(output, convert(Result("INT32"), output.type), candidates, "min", (axis,)))
+    found = apply("select", apply("equal", load(x), load(extreme)), each, size)
+    candidates, least = b.map(found, scratch(x.shape, "INT32")), Result("INT32")
+    position = apply("select", apply("less", least, size), least, 0)
+    b.add(Reduce(output, convert(position, output.type), candidates, "min", (axis,)))
 
 
 @rule("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")

@@ -63,7 +63,7 @@ def _logistic(x: np.ndarray) -> np.ndarray:
 
 
 def _clipped(x: np.ndarray, limit: float) -> np.ndarray:
-    return x.clip(-limit, limit) if limit > 0 else x
+    return np.maximum(np.fmin(x, limit), -limit) if limit > 0 else x
 
 
 def _float_gate(gate: Gate, values: Values) -> Callable[..., np.ndarray]:

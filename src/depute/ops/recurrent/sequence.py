@@ -89,7 +89,10 @@ def activated(node: Node, x: np.ndarray) -> np.ndarray:
     name = activation_of(node)
     if name == "SIGN_BIT":
         return np.signbit(x).astype(x.dtype)
-    return np.tanh(x) if name == "TANH" else x.clip(*BOUNDS[name])
+    if name in ("TANH", "NONE"):
+        return np.tanh(x) if name == "TANH" else x
+    low, high = BOUNDS[name]
+    return np.minimum(np.fmax(x, low), high)  # in these layers, LiteRT's clamps end a NaN
 
 
 def both_directions(node: Node, outputs: list[np.ndarray]) -> list[np.ndarray]:
