@@ -66,6 +66,19 @@ def test_a_pickle_needs_no_file_and_keeps_shapes_and_tensors(tmp_path):
     assert copy.delegation == original.delegation
 
 
+@pytest.mark.parametrize("runs", [1, 3])
+@pytest.mark.parametrize("stored", [dict(shape=[]), dict(shape=[1, 1], shape_signature=(-1, 1))])
+def test_a_pickle_keeps_an_output_whose_shape_depends_on_values(stored, runs):
+    g = Graph()
+    g.add("WHERE", g.feed(np.array([True, False, True])), out=dict(type="INT64", **stored))
+    original = g.open()
+    for _ in range(runs):
+        g.run(original)
+    copy = pickle.loads(pickle.dumps(original))
+    assert copy.get_tensor(1).tolist() == [[0], [2]]
+    assert copy([False, True, False]).tolist() == [[1]]
+
+
 def test_interpreters_in_threads_are_independent():
     def work(seed):
         g, outputs = random_graph(seed)

@@ -9,6 +9,7 @@ import pytest
 from depute import ModelError, llm
 from depute.llm import bundles
 from depute.llm.bundles.bundle import DECODER
+from depute.model import file
 from tests.support.bundles import (
     CHATML,
     START,
@@ -50,7 +51,8 @@ def test_metadata(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["ring.litertlm", "roles.task"])
-def test_weights_are_views_on_the_file(name, made_by_google):
+def test_weights_are_views_on_the_file(name, made_by_google, monkeypatch):
+    monkeypatch.setattr(file, "LARGEST_COPIED", 0)
     for model in bundles.read(made_by_google(name)).models.values():
         assert isinstance(model.content.obj, mmap.mmap)
 

@@ -16,8 +16,8 @@ UNDERSCORED = """__call__ __enter__ __exit__ __getitem__ __iter__ __len__ __next
 _get_tensor_details _get_full_signature_list _get_ops_details _get_op_details""".split()
 # Only depute makes these, so their constructors are its own affair.
 MADE_BY_DEPUTE = {"SignatureRunner", "LanguageModel", "Chat", "Reply", "FfnWeights"}
-# How the runtime talks to a `Patch`.
-INTERNAL = {"claims"}
+# How the runtime talks to a `Patch`, and what the writer keeps of a tensor or a node.
+INTERNAL = {"claims", "stored"}
 # What `**options` stands for in `depute.llm`. A test passes each one.
 OPTIONS = dict(temperature=0.5, top_k=2, top_p=0.5, seed=1, max_tokens=2)
 

@@ -47,9 +47,7 @@ def vendor(tmp_path, monkeypatch):
 def test_it_goes_on_where_it_stopped(name):
     it, wanted = load(name), LITERT[name]
     assert type(it) is depute.Interpreter
-    # The release itself drops an output that the next run will give another shape.
-    if name != "growing-variable":
-        assert_holds(it, it.get_output_details(), wanted["outputs"])
+    assert_holds(it, it.get_output_details(), wanted["outputs"])
     assert_holds(it, it.get_input_details(), wanted["inputs"])
     it.invoke()
     assert_holds(it, it.get_output_details(), wanted["next_outputs"])

@@ -247,7 +247,7 @@ class Interpreter:
             "version": _PICKLE_VERSION,
             "content": bytes(self._model.content),
             "settings": (self._requests, self._chain.strict, context.threads, context.keep_all),
-            "subgraphs": [(e.shapes, e.buffers if e.plan else None) for e in self._executors],
+            "subgraphs": [(e.shapes, e.values()) for e in self._executors],
             "resources": context.resources.entries,
         }
 
@@ -260,10 +260,7 @@ class Interpreter:
         for executor, (shapes, buffers) in zip(self._executors, state["subgraphs"], strict=True):
             executor.shapes.update(shapes)
             if buffers is not None:
-                executor.allocate()
-                for index in buffers.keys() & executor.buffers.keys():
-                    if executor.buffers[index].shape == buffers[index].shape:
-                        executor.buffers[index][...] = buffers[index]
+                executor.restore(buffers)
         for key, value in state["resources"].items():  # allocating has cleared some
             if isinstance(value, np.ndarray):
                 entries[key][...] = value

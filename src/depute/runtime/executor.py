@@ -1,6 +1,7 @@
 """Runs one of a model's subgraphs, and plans it again after a resize, a failure or a surprise."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -138,6 +139,26 @@ class Executor:
         """
         assert not self._recent
         self._carried[after] = before, array
+
+    def values(self) -> dict[int, np.ndarray] | None:
+        """`buffers`, and the tensors whose shapes vary. None before `allocate`."""
+        if not (plan := self.plan):
+            return None
+        tensors = enumerate(plan.graph.tensors)
+        varying = {i: plan.values[t] for i, t in tensors if t.is_dynamic and t in plan.values}
+        return self.buffers | varying
+
+    def restore(self, values: Mapping[int, np.ndarray]) -> None:
+        """Allocates, and takes on what `values` gave in another executor."""
+        plan = self.allocate()
+        if any(i in self.buffers and self.buffers[i].shape != x.shape for i, x in values.items()):
+            self._known_surprises -= 1  # so that guessing resumes
+            plan = self._resolve(guess=False)
+        for index, value in values.items():
+            if index in self.buffers:
+                self.buffers[index][...] = value
+            elif (tensor := plan.graph.tensors[index]).is_dynamic:
+                plan.values[tensor] = value.copy()
 
     def release(self) -> None:
         """Lets go of the delegates' steps. The tensors can still be read."""
