@@ -5,7 +5,7 @@ import depute
 from depute.delegates.simd import isa
 from depute.delegates.simd.launch.image import Packed
 from depute.delegates.simd.launch.packing import Packing
-from tests.support import guard_pages
+from tests.support import guard_pages, instruction_sets
 from tests.support.delegates import line, random_graph
 from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, assert_identical, grid, on_simd, owners
@@ -66,6 +66,46 @@ def test_weights_with_a_zero_point(each_isa, zero_point, taps, depth, stages, mo
     memory = {buffer for s in stages for call in s.calls() for buffer, _ in call.kernel.pointers}
     (packed,) = (buffer for buffer in memory if isinstance(buffer.region, Packed))
     assert (Packing(*packed.region.packing).per_word == 4) == each_isa.dots_bytes
+
+
+@pytest.mark.parametrize("type", ["INT8", "UINT8"])
+def test_zero_points_with_byte_products_whatever_the_cpu(type, monkeypatch):
+    """Only those keep the input's zero point in its bytes, and the CPU may not have them."""
+    kinds = [
+        kind for kind in (*instruction_sets.STAND_INS, *instruction_sets.REAL) if kind.dots_bytes
+    ]
+    if not kinds:
+        pytest.skip("there are no byte products here, nor a stand-in")
+    instruction_sets.use(monkeypatch, kinds[-1])
+    g = Graph(type)
+    x = g.input([1, 3, 5, 32])
+    weights, bias = g.parameters(x, [24, 3, 3, 32])
+    assert type == "INT8" or weights.quantization.zero_point
+    g.add("CONV_2D", x, weights, bias, padding="SAME", stride_h=1, stride_w=1)
+    assert_close(on_simd(g), g.expected())
+
+
+@pytest.mark.parametrize("type", ["INT8", "UINT8", "INT16"])
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_an_average_s_ties_go_away_from_the_integer_zero(each_isa, type, is_inside):
+    """Half of these averages are ties. Inside a partition, bytes may be stored with an offset."""
+    g = Graph(type)
+    x = g.input([1, 4, 8, 16])
+    x = g.add("REVERSE_V2", x, g.constant([2]), like=x) if is_inside else x
+    pairs = dict(filter_height=1, filter_width=2, stride_h=1, stride_w=2, padding="VALID")
+    g.add("AVERAGE_POOL_2D", x, like=x, **pairs)
+    if type != "UINT8":  # LiteRT blends those in float
+        g.add("RESIZE_BILINEAR", x, g.constant([4, 16]), like=x)
+    assert_identical(on_simd(g), g.expected())
+
+
+@pytest.mark.parametrize("fill", [0, 1.5])
+def test_only_padding_of_zeros_is_left_to_a_convolution(fill):
+    g, margins = Graph(), [[0, 0], [1, 1], [1, 1], [0, 0]]
+    value = g.constant(np.array(fill, np.float32))
+    x = g.add("PADV2", g.input([1, 5, 5, 4]), g.constant(margins), value)
+    g.add("CONV_2D", x, *g.parameters(x, [4, 3, 3, 4]), padding="VALID", stride_h=1, stride_w=1)
+    assert_close(on_simd(g), g.expected())
 
 
 @pytest.mark.parametrize(
