@@ -6,6 +6,7 @@ from depute.delegates.simd import isa
 from depute.delegates.simd.launch.image import Packed
 from depute.delegates.simd.launch.packing import Packing
 from tests.support import guard_pages, instruction_sets
+from tests.support.cases import instances
 from tests.support.delegates import line, random_graph
 from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, assert_identical, grid, on_simd, owners
@@ -96,6 +97,15 @@ def test_an_average_s_ties_go_away_from_the_integer_zero(each_isa, type, is_insi
     g.add("AVERAGE_POOL_2D", x, like=x, **pairs)
     if type != "UINT8":  # LiteRT blends those in float
         g.add("RESIZE_BILINEAR", x, g.constant([4, 16]), like=x)
+    assert_identical(on_simd(g), g.expected())
+
+
+def test_an_integer_lstm_whose_sums_need_no_shift(each_isa):
+    """Its code once made LLVM abort."""
+    (g,) = instances("LSTM", "INT8", 1, 300)
+    x, *weights = g.nodes[0].inputs[:4]
+    for tensor in weights:
+        tensor.quantization.scales[:] = 0.7 * 2**-12 / x.quantization.scale
     assert_identical(on_simd(g), g.expected())
 
 

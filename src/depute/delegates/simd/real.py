@@ -94,7 +94,11 @@ def convert(x: Vec, kind: str) -> Real:
     if kind == "FLOAT32":
         return Real(x.to_float())
     element = ELEMENTS[kind]
-    return Real(elementary.to_integer(x, element) if x.is_float else x.to_integer(element))
+    if x.is_float:
+        return Real(elementary.to_integer(x, element))
+    integers = x.to_integer(element)
+    # With AVX-512, LLVM 22 can abort if it merges the widening of a fenced sum into a product.
+    return Real(integers.fenced() if element == "i64" and x.lanes == 16 else integers)
 
 
 def apply(k: Kernel, function: str, arguments: list[Real], channel: Int) -> Real:
