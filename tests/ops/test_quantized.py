@@ -156,10 +156,11 @@ def deep_layer(op, type, depth, weight=127):
 
 
 DELEGATES = dict(simd=lambda: "simd", gpu=gpus.gpu, metal=metal)
+NAMES = ["simd", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gpu", "metal"))]
 LAYERS = "CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"
 
 
-@pytest.mark.parametrize("name", DELEGATES)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(
     ("op", "type"),
     [(op, t) for op in LAYERS for t in ("INT8", "UINT8", "FLOAT32/INT8") if (op, t) in CASES],
@@ -195,7 +196,7 @@ def test_a_bias_can_take_a_sum_past_32_bits(op):
     assert "outgrow" in refusal(it, "simd")
 
 
-@pytest.mark.parametrize("name", DELEGATES)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_deep_product_of_computed_matrices(name):
     g = Graph("INT8")
     x = g.feed(np.full([1, 150_000], 127, np.int8), grid(1, 0))
@@ -204,7 +205,7 @@ def test_a_deep_product_of_computed_matrices(name):
     assert refusal(it, name) == "BATCH_MATMUL: its sums could outgrow 32 bits"
 
 
-@pytest.mark.parametrize("name", DELEGATES)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("op", ["MEAN", "SUM"])
 def test_deep_reductions(op, name):
     """`simd` adds integers, and the others floats."""

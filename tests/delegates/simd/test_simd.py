@@ -101,11 +101,12 @@ def test_an_average_s_ties_go_away_from_the_integer_zero(each_isa, type, is_insi
 
 
 def test_an_integer_lstm_whose_sums_need_no_shift(each_isa):
-    """Its code once made LLVM abort."""
-    (g,) = instances("LSTM", "INT8", 1, 300)
-    x, *weights = g.nodes[0].inputs[:4]
-    for tensor in weights:
-        tensor.quantization.scales[:] = 0.7 * 2**-12 / x.quantization.scale
+    """LLVM is apt to abort on its code for AVX-512."""
+    (g,) = instances("LSTM", "INT8", 1, 301)
+    operands = g.nodes[0].operands
+    for x, matrices in ((operands[0], operands[1:5]), (operands[18], operands[5:9])):
+        for weights in filter(None, matrices):
+            weights.quantization.scales[:] = 0.7 * 2**-12 / x.quantization.scale
     assert_identical(on_simd(g), g.expected())
 
 
