@@ -46,7 +46,9 @@ def cases():
     for op, type in CASES:
         is_float = type.startswith("FLOAT32") and "INT" not in type and "blocks" not in type
         if is_float and (op, type) not in BEYOND and has_floats(next(instances(op, type, 1))):
-            yield from ((op, type, kind) for kind in KINDS if (op, kind) not in ACCIDENTS)
+            for kind in (kind for kind in KINDS if (op, kind) not in ACCIDENTS):
+                is_quick = kind == "nan" and any(word in op for word in ("MAX", "MIN", "RELU"))
+                yield pytest.param(op, type, kind, marks=[] if is_quick else [pytest.mark.slow])
 
 
 @pytest.mark.parametrize(("op", "type", "kind"), [*cases()])

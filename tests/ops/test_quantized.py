@@ -15,6 +15,10 @@ SQRT RSQRT ELU GELU LOGISTIC TANH QUANTIZE SOFTMAX LOG_SOFTMAX L2_NORMALIZATION 
 WINDOW = dict(padding="VALID", stride_h=1, stride_w=1)
 
 
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 def check(g, op):
     """`reference` gives LiteRT's very integers, and `simd` is within a step of them."""
     wanted = peer(g, op)[:1]
@@ -25,7 +29,7 @@ def check(g, op):
 @pytest.mark.parametrize(
     ("op", "type"),
     [
-        (op, type)
+        pytest.param(op, type, marks=[pytest.mark.slow] * (type != "INT16"))
         for op, type in CASES
         if op in RESCALING and type in ("INT8", "UINT8", "INT16") and (op, type) not in BEYOND
     ],
@@ -45,7 +49,7 @@ def everything(g, scale, zero_point=0):
     return g.feed(values, grid(scale, zero_point))
 
 
-@pytest.mark.parametrize("scale", [2**-12, 2**-11, 2**-15, 3.1e-4, 1e-6, 0.01])
+@pytest.mark.parametrize("scale", [2**-12, 3.1e-4, *slow(2**-11, 2**-15, 1e-6, 0.01)])
 @pytest.mark.parametrize("op", ["LOGISTIC", "TANH"])
 def test_every_16_bit_input(op, scale):
     g = Graph("INT16")
@@ -156,7 +160,7 @@ def deep_layer(op, type, depth, weight=127):
 
 
 DELEGATES = dict(simd=lambda: "simd", gpu=gpus.gpu, metal=metal)
-NAMES = ["simd", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gpu", "metal"))]
+NAMES = ["simd", *slow("gpu", "metal")]
 LAYERS = "CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"
 
 
