@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import weakref
 
 import numpy as np
 import pytest
@@ -61,6 +62,35 @@ def test_known_answer(number, capfd):
     assert ([*outputs][1][0, 0] if detects else outputs.argmax()) == case["top1"]
     assert owners(it).count("coreml") == len(owners(it)) - detects
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_core_ml_never_has_the_last_reference_to_an_input(is_closed, monkeypatch):
+    """It keeps inputs after a prediction, and would free them without the GIL."""
+    from coremltools.models import CompiledMLModel
+
+    lingering, predict = [], CompiledMLModel.predict
+
+    def keeping(model, features):
+        lingering.extend(features.values())
+        return predict(model, features)
+
+    g = dense()
+    with monkeypatch.context() as patch:
+        patch.setattr(CompiledMLModel, "predict", keeping)
+        interpreter = agrees(g)
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], np.ones([2, 16], "f"))
+        interpreter.invoke()
+    assert len(lingering) == 2 and (lingering[-1] == 1).all()
+    if is_closed:
+        del interpreter
+        gc.collect()
+        agrees(g)
+    inputs = [*map(weakref.ref, lingering)]
+    lingering.clear()
+    assert all(each() is not None for each in inputs)
+    agrees(g)  # which frees what Core ML has let go
+    assert [each() is None for each in inputs] == [is_closed] * 2
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -6,6 +6,7 @@ from depute.delegates.coreml.convert import convert
 from depute.delegates.coreml.convert.edges import from_feature, to_feature
 from depute.delegates.coreml.host import plan, system
 from depute.delegates.coreml.host.compiled import Compiled
+from depute.delegates.coreml.host.features import Features
 from depute.delegates.coreml.library import coremltools
 from depute.errors import InvokeError
 from depute.runtime.delegate import Partition
@@ -25,7 +26,7 @@ class Predictor:
         program, given = scope.program, zip(partition.inputs, inputs, strict=True)
         self._inputs = [*zip(program.inputs, (pair for pair in given if pair[0].size), strict=True)]
         self._outputs = [*zip(program.outputs, partition.outputs, outputs, strict=True)]
-        self._complaints = {}
+        self._features, self._complaints = Features(), {}
         for number, (fault, complaint) in enumerate(scope.faults):
             name = f"fault_{number}"
             program.outputs[name] = fault
@@ -38,7 +39,10 @@ class Predictor:
     def __call__(self) -> None:
         if self._compiled is None:
             return
-        features = {name: to_feature(tensor, array) for name, (tensor, array) in self._inputs}
+        features = {
+            name: self._features.holding(name, to_feature(tensor, array))
+            for name, (tensor, array) in self._inputs
+        }
         results = self._compiled.model.predict(features)
         for name, complaint in self._complaints.items():
             if np.any(results[name]):
