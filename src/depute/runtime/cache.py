@@ -72,10 +72,12 @@ def _is_ours(status: os.stat_result) -> bool:
 def _release() -> str:
     """The source counts too, since an installation from git changes under one version number."""
     root, files = os.path.dirname(version.__file__), []
-    for place, _, names in os.walk(root):
-        for path in (os.path.join(place, n) for n in names if n.endswith((".py", ".ll"))):
-            status = os.stat(path)
-            files.append((path.removeprefix(root), status.st_size, status.st_mtime_ns))
+    walk = (os.path.join(place, name) for place, _, names in os.walk(root) for name in names)
+    sources = (path for path in walk if path.endswith((".py", ".ll")))
+    # A frozen program has its source inside itself, and may unpack the rest anew at each start.
+    for path in [sys.executable] if getattr(sys, "frozen", False) else sources:
+        status = os.stat(path)
+        files.append((path.removeprefix(root), status.st_size, status.st_mtime_ns))
     versions = version.__version__, np.__version__, sys.version, sys.platform
     return hashlib.sha256(repr((versions, sorted(files))).encode()).hexdigest()
 

@@ -1,0 +1,15 @@
+"""What PyInstaller cannot see in depute's imports, and what it should not follow."""
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+
+# The command line comes in only if the program imports it.
+_LEFT_OUT = "depute.cli", "depute.__main__", "depute.system.pyinstaller"
+
+# Operators, compilers and what child processes run are imported by name.
+hiddenimports = collect_submodules("depute", lambda name: not name.startswith(_LEFT_OUT))
+# Delegates are found through the metadata's entry points.
+datas = [*collect_data_files("depute", excludes=["system/pyinstaller"]), *copy_metadata("depute")]
+# An extra may be gigabytes, so being installed is no reason to include it. A program that imports
+# one of these, or is built with `--collect-all` for it, still gets it.
+excludedimports = """ai_edge_litert coremltools jinja2 lief mlx openvino sentencepiece tokenizers
+    tree_sitter tree_sitter_java tree_sitter_kotlin wgpu""".split()
