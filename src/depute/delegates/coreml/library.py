@@ -2,16 +2,20 @@
 
 import logging
 import os
+import platform
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
 from typing import Any
 
 # It imports each of these that is installed, to convert their models.
 _FRAMEWORKS = """tensorflow torch torchvision torchaudio torchao executorch transformers sklearn
     xgboost libsvm""".split()
+
+_WHERE = "it has wheels only for macOS and x86-64 Linux, with Python 3.13 or older"
 
 # Its builder keeps the program that it works on in global variables.
 _lock = threading.RLock()
@@ -29,9 +33,17 @@ def coremltools(without_frameworks: bool = False) -> Any:
         except ModuleNotFoundError as error:
             if error.name != "coremltools":
                 raise
-            missing = "coremltools is missing: pip install 'coremltools>=9.0'"
-            raise ModuleNotFoundError(missing) from None
+            raise ModuleNotFoundError(_why_missing()) from None
+        if not find_spec("coremltools.libmodelpackage"):  # pip made it from source
+            raise ModuleNotFoundError(f"coremltools has no native library here: {_WHERE}")
     return coremltools
+
+
+def _why_missing() -> str:
+    is_linux_on_x86 = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    if (sys.platform == "darwin" or is_linux_on_x86) and sys.version_info < (3, 14):
+        return "coremltools is missing: pip install 'coremltools>=9.0'"
+    return f"coremltools cannot be installed here: {_WHERE}"
 
 
 @contextmanager
