@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.support.delegates import line
 from tests.support.environments import call, environment
 from tests.support.peer import ROOT
 
@@ -36,7 +37,7 @@ if "all" in sys.argv:
     from depute.trace.engines import engines
     from depute.trace.formats.sandbox import sandbox
 
-    result = depute.check(model_content(), delegates="simd")
+    result = depute.check(path, delegates="simd")
     bundle = SimpleNamespace(template="<{{ messages[0].content }}>", affixes={}, preamble="")
     found.update(
         checked=[report.status for report in result.reports],
@@ -44,7 +45,7 @@ if "all" in sys.argv:
         rendered=Template(bundle, "", "").render([dict(role="user", content="hi")]),
         parsed=sandbox.read("python", 0, "class A: ..."),
         decoded=decode_text("кошка, собака, попугай, лошадь".encode("cp1251")),
-        counts=[len(operators()), len(installed()), len(engines())],
+        counts=[len(operators()), len(installed()), len(engines()), len(model_content())],
         has_wgpu=bool(find_spec("wgpu")),
     )
 print(json.dumps(found))
@@ -58,7 +59,8 @@ def test_it_can_do_what_the_script_can(tmp_path, monkeypatch):
     bin = environment(tmp_path / "env", ROOT, "pyinstaller", "jinja2", "tomli", "wgpu")
     (tmp_path / "app.py").write_text(PROGRAM, "utf-8")
     call(bin / "pyinstaller", "--onefile", "--collect-all", "jinja2", "app.py", cwd=tmp_path)
-    app, model = tmp_path / "dist" / "app", ROOT / "src" / "depute" / "demo" / "shapes.tflite"
+    app, model = tmp_path / "dist" / "app", tmp_path / "model.tflite"
+    model.write_bytes(line(2).content())
 
     def run(*command):
         return json.loads(call(*command, cwd=tmp_path))
