@@ -85,3 +85,10 @@ def test_an_empty_shape_is_a_constant():
     g.add("RESHAPE", g.input([1, 1]), g.constant([]))
     interpreter = g.open()
     assert (interpreter([[3]]), owners(interpreter)) == (3, ["simd"])
+
+
+def test_an_option_that_would_change_the_result_is_not_ignored():
+    g = Graph(stale=True)
+    g.add("FULLY_CONNECTED", g.input([1, 4]), g.random_constant([2, 4]), quant_spec=(1, 4, 1))
+    with pytest.raises(depute.PrepareError, match="quant_spec is not supported"):
+        g.open().allocate_tensors()

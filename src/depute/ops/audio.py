@@ -1,6 +1,7 @@
 """The custom operators of TensorFlow's speech examples."""
 
 import numpy as np
+from numpy import fft  # now, while a fork waits, and not in the first run
 
 from depute.errors import InvokeError
 from depute.model import Node, Shape, Tensor
@@ -29,7 +30,7 @@ def _spectrogram_shape(node: Node, x: Tensor) -> Shape:
 def spectrogram(node: Node, x: np.ndarray) -> np.ndarray:
     window, stride, length = _framing(node)
     frames = np.lib.stride_tricks.sliding_window_view(x.T, window, 1)[:, ::stride]
-    magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window + 1)[:-1], length))
+    magnitudes = np.abs(fft.rfft(frames * np.hanning(window + 1)[:-1], length))
     return magnitudes**2 if node.options.get("magnitude_squared") else magnitudes
 
 

@@ -22,6 +22,7 @@ def _shape(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -
     require_rank(weights, 2)
     check_layer(node, x, weights, bias, axis=0)
     require(node.options["weights_format"] == "DEFAULT", "shuffled weights are not supported")
+    require(not node.options.get("quant_spec"), "a quant_spec is not supported")
     (channels, depth), keep = weights.shape, node.options["keep_num_dims"]
     fits = x.shape[-1:] == (depth,) if keep else x.size % depth == 0
     require(fits, f"its weights, {describe(weights)}, do not fit its input, {describe(x)}")

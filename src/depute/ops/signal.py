@@ -1,6 +1,7 @@
 """Spectra and complex numbers."""
 
 import numpy as np
+from numpy import fft  # now, while a fork waits, and not in the first run
 
 from depute.model import Node, Shape, Tensor
 from depute.ops.checks import custom_option, describe, integers, require, require_type
@@ -19,9 +20,9 @@ def _rfft2d_shape(node: Node, x: Tensor, length: Tensor) -> Shape:
 @operator("RFFT2D", shape=_rfft2d_shape)
 def rfft2d(node: Node, x: np.ndarray, length: np.ndarray) -> np.ndarray:
     height, width = length.ravel().tolist()
-    rows = np.fft.rfft(x[..., :height, :].astype(np.float64), width)
+    rows = fft.rfft(x[..., :height, :].astype(np.float64), width)
     # Audio models have one row, and NumPy would take long to find that it stays as it is.
-    return rows if rows.shape[-2] == height == 1 else np.fft.fft(rows, height, axis=-2)
+    return rows if rows.shape[-2] == height == 1 else fft.fft(rows, height, axis=-2)
 
 
 def _part_shape(node: Node, x: Tensor) -> Shape:
