@@ -90,5 +90,5 @@ def test_an_empty_shape_is_a_constant():
 def test_an_option_that_would_change_the_result_is_not_ignored():
     g = Graph(stale=True)
     g.add("FULLY_CONNECTED", g.input([1, 4]), g.random_constant([2, 4]), quant_spec=(1, 4, 1))
-    with pytest.raises(depute.PrepareError, match="quant_spec is not supported"):
+    with pytest.raises(RuntimeError, match="quant_spec is not supported"):
         g.open().allocate_tensors()

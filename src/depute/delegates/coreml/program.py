@@ -9,6 +9,7 @@ import numpy as np
 
 from depute.lower import Unsupported
 from depute.model import Node, Shape
+from depute.model.file import unchanging
 
 MAX_RANK, MAX_INT = 5, 2**31 - 1
 # By their names in an ML Program.
@@ -56,7 +57,7 @@ class Constant(Value):
 
 
 def constant(data: Any, type: str, **grid: Any) -> Constant:
-    data = np.asarray(data)
+    data = unchanging(np.asarray(data))  # a cached model is named by a hash of these bytes
     return Constant("const", data.shape, type, grid, data=data)
 
 
