@@ -114,7 +114,7 @@ def test_an_arm64_python_gets_what_the_cpu_has(arm_pc, present, name, monkeypatc
 
 def test_a_model_file_can_be_deleted_after_close(tmp_path):
     path = tmp_path / "model.tflite"
-    shutil.copy(published("mlperf_ic_resnet8_f32.tflite"), path)
+    shutil.copyfile(published("mlperf_ic_resnet8_f32.tflite"), path)
     gc.disable()
     try:
         it = depute.Interpreter(path, strict=True)

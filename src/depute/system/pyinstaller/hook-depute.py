@@ -1,5 +1,8 @@
 """What PyInstaller cannot see in depute's imports, and what it should not follow."""
 
+from contextlib import suppress
+from importlib import metadata
+
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
 # The command line comes in only if the program imports it.
@@ -7,6 +10,9 @@ _LEFT_OUT = "depute.cli", "depute.__main__", "depute.system.pyinstaller"
 
 # Operators, compilers and what child processes run are imported by name.
 hiddenimports = collect_submodules("depute", lambda name: not name.startswith(_LEFT_OUT))
+with suppress(metadata.PackageNotFoundError):  # tomli's compiled part has a name of its own
+    names = (path.name.partition(".")[0] for path in metadata.files("tomli") or ())
+    hiddenimports += [name for name in names if name.endswith("__mypyc")]
 # Delegates are found through the metadata's entry points.
 datas = [*collect_data_files("depute", excludes=["system/pyinstaller"]), *copy_metadata("depute")]
 # An extra may be gigabytes, so being installed is no reason to include it. A program that imports
