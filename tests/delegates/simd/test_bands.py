@@ -68,7 +68,8 @@ def test_the_wide_map_of_a_bottleneck_is_never_whole(monkeypatch):
     weights = g.parameters(wide, [1, 3, 3, 96], axis=3)
     wide = g.add("DEPTHWISE_CONV_2D", wide, *weights, depth_multiplier=1, **window)
     g.add("ADD", x, g.add("CONV_2D", wide, *g.parameters(wide, [8, 1, 1, 96]), **window))
-    wanted, sizes, allocate = g.expected(), [], arena.allocate
-    monkeypatch.setattr(arena, "allocate", lambda b: sizes.extend(n for n, *_ in b) or allocate(b))
+    wanted, sizes, layout = g.expected(), [], arena.layout
+    monkeypatch.setattr(arena, "layout", lambda b: sizes.extend(n for n, *_ in b) or layout(b))
+    monkeypatch.setattr(arena, "LEAST_SHARED", 1)
     assert_close(on_simd(g), wanted)
     assert 0 < sum(sizes) < wide.nbytes / 20

@@ -174,6 +174,16 @@ def test_without_llvmlite_numpy_runs_it_silently():
     assert (done.stdout, done.stderr) == ("star reference\n", "")
 
 
+def test_a_64_bit_raspberry_pi_is_told_how_to_get_llvmlite():
+    done = python(
+        "import sys, platform; sys.modules['llvmlite'] = None\n"
+        "platform.release = lambda: '6.6.51+rpt-rpi-v8'\n"
+        "from tests.support.delegates import line; line(1).open()"
+    )
+    assert done.returncode == 0 and "DelegateWarning" in done.stderr
+    assert "pip install --only-binary llvmlite" in done.stderr
+
+
 def test_importing_depute_loads_only_numpy_and_flatbuffers():
     loaded = python("import sys, depute; print(*sys.modules)").stdout.split()
     assert "numpy" in loaded and not {"llvmlite", "PIL", "rich", "typer"} & set(loaded)

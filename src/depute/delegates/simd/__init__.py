@@ -1,5 +1,7 @@
 """The default delegate: native kernels, generated for each layer's shape and this CPU."""
 
+import platform
+import sys
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
@@ -25,7 +27,7 @@ class Simd(Delegate):
         except ModuleNotFoundError as error:
             if error.name is None or not error.name.startswith("llvmlite"):
                 raise
-            raise ModuleNotFoundError("llvmlite is missing: pip install llvmlite") from None
+            raise _missing_llvmlite() from None
         if not isinstance(flush_to_zero, bool | np.bool_):
             raise TypeError(f"flush_to_zero is True or False, not {flush_to_zero!r}")
         self._flush_to_zero, self._target = bool(flush_to_zero), Target()
@@ -50,3 +52,11 @@ class Simd(Delegate):
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
     ) -> Callable[[], None]:
         return self._target.prepare(partition, [*inputs, *outputs], self._flush_to_zero)
+
+
+def _missing_llvmlite() -> ImportError:
+    """An interpreter passes over a `ModuleNotFoundError` in silence, and warns of any other."""
+    message = 'llvmlite is missing: pip install --only-binary llvmlite "llvmlite>=0.45"'
+    # pip leaves it out on this Raspberry Pi kernel, since it cannot tell that Python has 64 bits.
+    is_left_out_wrongly = "-v8" in platform.release() and sys.maxsize > 2**32
+    return (ImportError if is_left_out_wrongly else ModuleNotFoundError)(message)

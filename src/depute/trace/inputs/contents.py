@@ -194,7 +194,7 @@ class Contents:
             yield member.path
             return
         self._spend(member, limits.MEMBER_BYTES)
-        with tempfile.TemporaryDirectory(prefix="depute-") as folder:
+        with tempfile.TemporaryDirectory(prefix="depute-", ignore_cleanup_errors=True) as folder:
             with Path(folder, "member").open("wb") as copy:
                 copy.write(head)
                 while chunk := member.stream.read(limits.MIB):
