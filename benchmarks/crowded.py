@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from benchmarks import runtimes
-from depute.runtime.machine import usable_cores
+from depute.system.machine import usable_cores
 
 SECONDS = 3
 

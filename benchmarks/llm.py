@@ -28,7 +28,7 @@ def main():
     if missing := [str(p) for p in (arguments.model, arguments.gguf) if p and not p.is_file()]:
         parser.error(f"no such file: {', '.join(missing)}")
 
-    from depute.runtime.machine import machine
+    from depute.system.machine import machine
 
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,7 @@ from depute.delegates import Simd
 from depute.files import write_atomically
 from depute.model import parse, schema
 from depute.ops.registry import CONTROL_FLOW, operators
-from depute.runtime.resolve import Resolver
+from depute.runtime.resolve.resolver import Resolver
 from tests.support.cases import CASES, instances
 from tests.support.peer import ROOT
 

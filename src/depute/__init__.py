@@ -7,9 +7,9 @@ from depute.errors import DelegateError, DelegateWarning, InvokeError, ModelErro
 from depute.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from depute.model import Node, Quantization, Tensor
 from depute.ops.custom import register_op
-from depute.runtime import fork as _fork
 from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.report import Delegation, NodeReport
+from depute.system import fork as _fork
 from depute.version import __version__ as __version__
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from depute import ops
 from depute.errors import ModelError, PrepareError
 from depute.model import Model, Node, Shape, Subgraph, Tensor
-from depute.runtime.resolve import Resolver
+from depute.runtime.resolve.resolver import Resolver
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import pytest
 import depute
 from depute.choose import tuning
 from depute.delegates import Reference
-from depute.runtime import registry
+from depute.runtime.delegation import registry
 from tests.support.delegates import Picky, chain, line
 from tests.support.graphs import Graph, owners
 from tests.support.peer import ROOT, published

@@ -6,9 +6,9 @@ import pytest
 import depute
 from depute.delegates import Reference, Simd
 from depute.errors import PrepareError
-from depute.runtime.chain import Chain
-from depute.runtime.context import Context
-from depute.runtime.executor import Executor
+from depute.runtime.delegation.chain import Chain
+from depute.runtime.execute.context import Context
+from depute.runtime.execute.executor import Executor
 from tests.support.delegates import Picky
 from tests.support.graphs import Graph
 

@@ -11,9 +11,9 @@ import pytest
 
 import depute
 from depute.model import parse
-from depute.runtime import accelerators, chain, registry
-from depute.runtime import choices as stored
-from depute.runtime.choices import Choice, Store
+from depute.runtime.delegation import accelerators, chain, registry
+from depute.runtime.delegation import choices as stored
+from depute.runtime.delegation.choices import Choice, Store
 from tests.support.delegates import Picky, line
 from tests.support.graphs import assert_close, owners
 from tests.support.plugins import Sound

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import depute
-from depute.runtime import host
+from depute.runtime.execute import host
 from tests.support.delegates import Picky
 from tests.support.graphs import Graph, assert_close, owners
 from tests.support.peer import litert

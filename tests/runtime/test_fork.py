@@ -43,7 +43,7 @@ def printed(tmp_path, program):
 
 
 @pytest.mark.parametrize(
-    "module", ["depute.delegates.simd.launch.cpu", "depute.delegates.simd.kernel"]
+    "module", ["depute.delegates.simd.launch.cpu", "depute.delegates.simd.emit.kernel"]
 )
 def test_while_a_thread_is_in_a_lazy_import(tmp_path, module):
     """One is imported when the interpreter is made, and one when its tensors are allocated."""
@@ -87,7 +87,7 @@ def test_while_threads_hold_llvmlites_lock_one_after_another(tmp_path):
         while not is_over.is_set():
             load(delegates=Slow())
 
-    Slow.meanwhile, depute.runtime.fork.MOST_SECONDS = meanwhile, 1000
+    Slow.meanwhile, depute.system.fork.MOST_SECONDS = meanwhile, 1000
     for _ in range(2):
         threading.Thread(target=keep_loading).start()
     print(inside.wait(60), in_a_child())
@@ -106,7 +106,7 @@ def test_loads_run_side_by_side_and_may_fork_themselves(tmp_path):
             os._exit(0)
         ends.append(os.waitpid(child, 0)[1])
 
-    Slow.meanwhile, depute.runtime.fork.MOST_SECONDS = meanwhile, 1000
+    Slow.meanwhile, depute.system.fork.MOST_SECONDS = meanwhile, 1000
     (other := threading.Thread(target=lambda: load(delegates=Slow()))).start()
     load(delegates=Slow())
     other.join()
@@ -119,7 +119,7 @@ def test_a_load_that_is_stuck_holds_a_fork_up_only_so_long(tmp_path):
     program = """
     inside, is_over = threading.Event(), threading.Event()
     Slow.meanwhile = lambda self: inside.set() or is_over.wait()
-    depute.runtime.fork.MOST_SECONDS = 0.1
+    depute.system.fork.MOST_SECONDS = 0.1
     threading.Thread(target=lambda: load(delegates=Slow())).start()
     inside.wait(60)
     if not (child := os.fork()):

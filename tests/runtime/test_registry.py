@@ -2,8 +2,8 @@ from importlib.metadata import entry_points
 
 import pytest
 
-from depute.runtime import registry
-from depute.runtime.availability import survey
+from depute.runtime.delegation import registry
+from depute.runtime.delegation.availability import survey
 from tests.support.delegates import line
 from tests.support.graphs import owners
 from tests.support.plugins import install

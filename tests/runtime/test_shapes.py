@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from depute.runtime.executor import REMEMBERED_SHAPES
+from depute.runtime.execute.executor import REMEMBERED_SHAPES
 from tests.support.delegates import Picky, line
 from tests.support.graphs import Graph, assert_close, owners
 

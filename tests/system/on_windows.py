@@ -16,8 +16,7 @@ from depute.cli import main
 from depute.delegates.simd import isa
 from depute.delegates.simd.launch import cpu, pool
 from depute.delegates.simd.launch.code import Code, Executable
-from depute.runtime import machine
-from depute.system import windows
+from depute.system import machine, windows
 from tests.support.delegates import line
 from tests.support.environments import python
 from tests.support.graphs import owners

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import depute
-from depute.runtime import machine
+from depute.system import machine
 from tests.support.delegates import line
 from tests.support.graphs import assert_identical
 from tests.support.plugins import Sound

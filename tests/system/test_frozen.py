@@ -33,7 +33,7 @@ if "all" in sys.argv:
     from depute.llm.template import Template
     from depute.media.text import decode_text
     from depute.ops.registry import operators
-    from depute.runtime.registry import installed
+    from depute.runtime.delegation.registry import installed
     from depute.trace.engines import engines
     from depute.trace.formats.sandbox import sandbox
 

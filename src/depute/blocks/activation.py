@@ -9,7 +9,7 @@ import numpy as np
 from depute import ops
 from depute.lower.flow import RESHAPES, number
 from depute.model import Node, Tensor
-from depute.ops.quantized import BOUNDS, activation_of
+from depute.ops.helpers.quantized import BOUNDS, activation_of
 
 UNCHANGING = (*RESHAPES, "QUANTIZE", "DEQUANTIZE")
 ELEMENTWISE = (

@@ -10,8 +10,8 @@ from depute.blocks import activation
 from depute.blocks.linear import Linear, real
 from depute.lower.flow import RESHAPES, Flow, columns, number
 from depute.model import Node, Tensor
-from depute.ops.quantized import activation_of
-from depute.ops.slicing import sliced_input
+from depute.ops.helpers.quantized import activation_of
+from depute.ops.movement.slicing import sliced_input
 
 # No activation is written with more.
 _MOST_NODES = 48

@@ -6,8 +6,8 @@ import numpy as np
 
 from depute.lower.builder import constant_values
 from depute.model import Node, Tensor
-from depute.ops import hybrid
-from depute.ops.matmul import matrix_sizes
+from depute.ops.helpers import hybrid
+from depute.ops.layers.matmul import matrix_sizes
 
 
 @dataclass(frozen=True)

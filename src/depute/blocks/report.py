@@ -9,7 +9,7 @@ from depute.blocks.attention import GROUP, KV_HEAD, TOKEN, AttentionBlock
 from depute.blocks.ffn import FfnBlock
 from depute.blocks.linear import Linear
 from depute.model import Model, Shape
-from depute.runtime.resolve import Resolver
+from depute.runtime.resolve.resolver import Resolver
 
 
 @dataclass(frozen=True)

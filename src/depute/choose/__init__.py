@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
-from depute.runtime import fork
+from depute.system import fork
 
 if TYPE_CHECKING:
     from depute.choose.benchmark import bench

@@ -13,7 +13,7 @@ import numpy as np
 
 from depute.choose.results import Difference
 from depute.model import Node, Tensor
-from depute.ops.quantized import is_quantized, limits_of, scale_of, zero_of
+from depute.ops.helpers.quantized import is_quantized, limits_of, scale_of, zero_of
 from depute.runtime.delegate import Partition
 from depute.runtime.reference import Reference
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from depute.delegates import Nnapi
 from depute.errors import InputError
-from depute.runtime import registry
-from depute.runtime.chain import Request, create, listed, name_of
-from depute.runtime.choices import MAX_THREADS
 from depute.runtime.delegate import Delegate
+from depute.runtime.delegation import registry
+from depute.runtime.delegation.chain import Request, create, listed, name_of
+from depute.runtime.delegation.choices import MAX_THREADS
 
 Requests = Request | Sequence[Request]
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from depute.choose import candidates, units, wording
 from depute.choose.candidates import Requests
 from depute.choose.predicting import predictions
-from depute.choose.results import Advice, CheckResult, Report
+from depute.choose.results import CheckResult, Report
 from depute.choose.samples import Inputs
 from depute.choose.trial.trials import Progress, Trials
 from depute.choose.workload import Shapes, Source, workload
 from depute.errors import InputError
+from depute.targets.results import Advice
 
 
 def check(

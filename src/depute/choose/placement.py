@@ -9,7 +9,7 @@ from depute.choose.fixes import fix_for
 from depute.choose.results import PartitionSummary, PlacedNode, Refusal, Report
 from depute.model import Node, Tensor
 from depute.runtime.delegate import Delegate
-from depute.runtime.partition import Partitioner
+from depute.runtime.delegation.partition import Partitioner
 from depute.summary import cost
 
 # Each takes two passes over the graph.

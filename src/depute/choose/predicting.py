@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from depute import ops
-from depute.choose import targets
 from depute.choose.placement import Placement, placed, share_warnings
 from depute.choose.results import Report
-from depute.choose.targets import PLATFORMS, TARGETS, Advice, Prediction, Share
 from depute.choose.workload import Workload
 from depute.errors import InputError
-from depute.runtime.resolve import Resolver
+from depute.runtime.resolve.resolver import Resolver
+from depute.targets.advice import Share, advise
+from depute.targets.catalog import DEFAULT_API_LEVEL, LITERT_VERSION, PLATFORMS, TARGETS
+from depute.targets.prediction import Prediction, predict
+from depute.targets.results import Advice
 
 
 def predictions(
@@ -25,16 +27,16 @@ def predictions(
     found = {name: _predicted(work, name, api_level) for name in each}
     shares = {name: share for name, (_, share) in found.items()}
     platforms = (name for name in dict.fromkeys(names) if name in PLATFORMS)
-    advice = [targets.advise(platform, shares, api_level) for platform in platforms]
+    advice = [advise(platform, shares, api_level) for platform in platforms]
     return [report for report, _ in found.values()], advice
 
 
 def _predicted(work: Workload, name: str, api_level: int | None) -> tuple[Report, Share]:
-    graphs = targets.predict(work.model, name, work.subgraph, work.shapes, api_level)
-    level = f", at API level {api_level or targets.DEFAULT_API_LEVEL}" * ("nnapi" in name)
+    graphs = predict(work.model, name, work.subgraph, work.shapes, api_level)
+    level = f", at API level {api_level or DEFAULT_API_LEVEL}" * ("nnapi" in name)
     report = Report(
         name,
-        device=f"predicted from the rules of {targets.LITERT_VERSION}{level}",
+        device=f"predicted from the rules of {LITERT_VERSION}{level}",
         runs_on_cpu="xnnpack" in name,
     )
     report, failure = placed(report, [*map(_placement, graphs)]), graphs[0].failure

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from depute.model import Shape
+from depute.targets.results import Advice
 
 Status = Literal["ok", "unavailable", "failed", "crashed", "hung", "inaccurate", "inconclusive"]
 Verdict = Literal["steady", "noise", "throttling", "too short"]
@@ -209,19 +210,6 @@ class Measurement:
     blocks: list[BlockTime] | None = None
     # If it is "inconclusive" whether its results are right: why, and what would settle it.
     doubt: str | None = None
-
-
-@dataclass(frozen=True)
-class Advice:
-    """How to set up one platform's delegates in an app."""
-
-    # The targets to try, best first. The last is always XNNPACK.
-    order: tuple[str, ...]
-    # For each of the platform's targets, why it has its place, or none.
-    reasons: dict[str, str]
-    # "kotlin" or "swift"
-    language: str
-    code: str
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from depute.errors import InputError, ModelError
 from depute.model import Model, Tensor
 from depute.model.metadata import read_metadata
 from depute.ops.memory import check_room
-from depute.predict import feeds
-from depute.predict.inputs import Fitter, Settings
+from depute.run import feeds
+from depute.run.inputs import Fitter, Settings
 
 # A value for each input, by its index.
 Sample = dict[int, np.ndarray]

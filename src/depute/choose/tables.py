@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from depute.choose import wording
-from depute.choose.results import Advice, BlockTime, Measurement, NodeTime, Report
+from depute.choose.results import BlockTime, Measurement, NodeTime, Report
+from depute.targets.results import Advice
 
 
 class Table(NamedTuple):

@@ -19,10 +19,10 @@ from depute.choose.trial.trials import Progress, Trials
 from depute.choose.venue import venue
 from depute.choose.workload import Shapes, Source, Workload, workload
 from depute.errors import InputError
-from depute.runtime.chain import LEAST_SHARE, warn
-from depute.runtime.choices import Choice, Store
-from depute.runtime.machine import usable_cores
-from depute.runtime.registry import BUILT_IN
+from depute.runtime.delegation.chain import LEAST_SHARE, warn
+from depute.runtime.delegation.choices import Choice, Store
+from depute.runtime.delegation.registry import BUILT_IN
+from depute.system.machine import usable_cores
 
 _PACE = Pace(runs=30, seconds=1, most_seconds=5)
 # The seconds for judging the nodes of one that has not won yet.

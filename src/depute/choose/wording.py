@@ -7,7 +7,6 @@ from rich.filesize import decimal
 
 from depute.choose.results import (
     Accuracy,
-    Advice,
     BenchResult,
     Difference,
     Estimate,
@@ -18,6 +17,7 @@ from depute.choose.results import (
     TuneResult,
 )
 from depute.model import Node
+from depute.targets.results import Advice
 
 # An allowed error above this needs explaining.
 _SENSITIVE = 0.1

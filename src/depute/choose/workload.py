@@ -17,10 +17,10 @@ from depute.errors import InputError, ModelError
 from depute.interpreter import tensors
 from depute.model import Model, Shape, Signature, Tensor, load, parse
 from depute.model.validate import check_shape
-from depute.runtime.chain import Chain, Request
-from depute.runtime.context import Context, Watch
-from depute.runtime.executor import Executor
-from depute.runtime.machine import machine
+from depute.runtime.delegation.chain import Chain, Request
+from depute.runtime.execute.context import Context, Watch
+from depute.runtime.execute.executor import Executor
+from depute.system.machine import machine
 from depute.version import __version__
 
 Source = str | os.PathLike | bytes

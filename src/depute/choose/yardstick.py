@@ -12,7 +12,7 @@ from depute.choose.results import Difference
 from depute.choose.workload import Workload, has_memory
 from depute.errors import InvokeError
 from depute.model import Tensor
-from depute.ops.quantized import is_quantized, zero_of
+from depute.ops.helpers.quantized import is_quantized, zero_of
 
 
 class Yardstick:

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from depute.cli.terminal import BadInput
-from depute.runtime.chain import Request
+from depute.runtime.delegation.chain import Request
 
 _RENAMED = {
     "num_threads": "--threads={}",

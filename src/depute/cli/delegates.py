@@ -1,7 +1,7 @@
 """`depute delegates`"""
 
 from depute.cli.terminal import JsonFlag, print_json, table
-from depute.runtime.availability import survey
+from depute.runtime.delegation.availability import survey
 
 
 def delegates(as_json: JsonFlag = False) -> None:

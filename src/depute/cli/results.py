@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from depute.cli.terminal import operator_shares, say, table
-from depute.predict import Run
-from depute.predict.outputs import Output
+from depute.run import Run
+from depute.run.outputs import Output
 
 _MAX_KEYPOINTS = 33
 

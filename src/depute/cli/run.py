@@ -20,7 +20,7 @@ from depute.cli.terminal import (
 from depute.files import as_json as json_line
 from depute.interpreter import Interpreter
 from depute.media.audio import MAX_SAMPLE_RATE
-from depute.predict import Failure, Predictor, Run, Settings, groups, predict
+from depute.run import Failure, Predictor, Run, Settings, groups, predict
 
 
 def run(

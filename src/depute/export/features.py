@@ -13,7 +13,7 @@ from depute.media.labels import MAX_LABELS_BYTES, parse_labels
 from depute.media.source import read_file
 from depute.model import Model, Tensor
 from depute.model.metadata import TensorMetadata, read_metadata
-from depute.ops.quantized import is_quantized, scale_of, zero_of
+from depute.ops.helpers.quantized import is_quantized, scale_of, zero_of
 
 _CHANNELS = 1, 3
 

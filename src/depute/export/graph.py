@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from depute.delegates.coreml.convert.whole import Obstacle
 from depute.errors import PrepareError
 from depute.model import Model, Signature, Tensor
-from depute.ops.quantized import dequantize, is_quantized
-from depute.runtime.chain import Chain
-from depute.runtime.context import Context
-from depute.runtime.executor import Executor
-from depute.runtime.resolve import Resolver
-from depute.runtime.resolved import Resolved
+from depute.ops.helpers.quantized import dequantize, is_quantized
+from depute.runtime.delegation.chain import Chain
+from depute.runtime.execute.context import Context
+from depute.runtime.execute.executor import Executor
+from depute.runtime.resolve.resolved import Resolved
+from depute.runtime.resolve.resolver import Resolver
 
 
 @dataclass(frozen=True, eq=False)

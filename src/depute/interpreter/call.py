@@ -7,7 +7,7 @@ import numpy as np
 
 from depute.interpreter import tensors
 from depute.model import Signature, Tensor
-from depute.runtime.executor import Executor
+from depute.runtime.execute.executor import Executor
 
 
 class Outputs(tuple):

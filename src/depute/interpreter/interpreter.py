@@ -16,15 +16,15 @@ from depute.interpreter.signature import SignatureRunner
 from depute.interpreter.tensors import Details
 from depute.model import Model, load, parse
 from depute.model.file import stamp_of
-from depute.runtime import fork
-from depute.runtime.chain import Chain, Request, listed
-from depute.runtime.context import Context
 from depute.runtime.delegate import Delegate
-from depute.runtime.executor import Executor
-from depute.runtime.guard import Guard, busy
-from depute.runtime.plan import cleared
-from depute.runtime.registry import BUILT_IN
+from depute.runtime.delegation.chain import Chain, Request, listed
+from depute.runtime.delegation.registry import BUILT_IN
+from depute.runtime.execute.context import Context
+from depute.runtime.execute.executor import Executor
+from depute.runtime.execute.guard import Guard, busy
+from depute.runtime.execute.plan import cleared
 from depute.runtime.report import Delegation
+from depute.system import fork
 
 _PICKLE_VERSION = 1
 

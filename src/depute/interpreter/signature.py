@@ -5,8 +5,8 @@ from typing import Any
 from depute.interpreter import tensors
 from depute.interpreter.call import run
 from depute.model import Signature
-from depute.runtime.executor import Executor
-from depute.runtime.guard import Guard
+from depute.runtime.execute.executor import Executor
+from depute.runtime.execute.guard import Guard
 
 
 class SignatureRunner:

@@ -10,7 +10,7 @@ from depute.model import Tensor
 from depute.model.file import stamp_of
 from depute.model.graph import SparseLevel, Sparsity
 from depute.model.validate import check_shape
-from depute.runtime.executor import Executor
+from depute.runtime.execute.executor import Executor
 
 Details = dict[str, Any]
 
@@ -82,28 +82,28 @@ def numpy_type(tensor: Tensor) -> type:
 
 def _check_value(executor: Executor, tensor: Tensor, value: np.ndarray) -> None:
     index, shape = tensor.index, executor.shape(tensor.index)
-    complaint = None
+    message = None
     if value.dtype.newbyteorder("=") != tensor.dtype or tensor.type == "RESOURCE":
-        complaint = (
+        message = (
             f"Got value of type {value.dtype.name.upper()} but expected type {tensor.type} "
             f"for input {index}, name: {tensor.name} "
         )
     elif value.ndim != len(shape):
-        complaint = (
+        message = (
             f"Dimension mismatch. Got {value.ndim} but expected {len(shape)} for input {index}."
         )
     elif value.shape != shape:
         axis = next(axis for axis, size in enumerate(shape) if value.shape[axis] != size)
-        complaint = (
+        message = (
             f"Dimension mismatch. Got {value.shape[axis]} but expected {shape[axis]} "
             f"for dimension {axis} of input {index}."
         )
     elif not executor.plan:
-        complaint = "Tensor is unallocated. Try calling allocate_tensors() first"
+        message = "Tensor is unallocated. Try calling allocate_tensors() first"
     elif index not in executor.buffers:
-        complaint = f"Tensor {index} is a constant or an intermediate, not an input."
-    if complaint:
-        raise ValueError(f"Cannot set tensor: {complaint}")
+        message = f"Tensor {index} is a constant or an intermediate, not an input."
+    if message:
+        raise ValueError(f"Cannot set tensor: {message}")
 
 
 def resize(executor: Executor, index: int, size: Any, strict: bool) -> None:

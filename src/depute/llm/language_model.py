@@ -20,9 +20,9 @@ from depute.llm.reply import Reply, Writer, finished
 from depute.llm.sampling import Sampler
 from depute.llm.template import Messages, Template
 from depute.llm.vocabulary import Vocabulary
-from depute.runtime import fork
-from depute.runtime.chain import Request, listed
-from depute.runtime.machine import usable_cores
+from depute.runtime.delegation.chain import Request, listed
+from depute.system import fork
+from depute.system.machine import usable_cores
 
 # Decoding waits for memory, which this many cores already keep busy.
 MOST_DEFAULT_THREADS = 8

@@ -9,7 +9,7 @@ from typing import Any
 from depute.llm import renderer
 from depute.llm.bundles.bundle import Affixes, Bundle
 from depute.llm.tokenizer import REQUIREMENTS
-from depute.runtime.foreign import missing
+from depute.runtime.foreign.bridge import missing
 from depute.system.process import Process, interruptible
 
 MOST_SECONDS = 10.0

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from depute.errors import ModelError
-from depute.runtime.foreign import missing
+from depute.runtime.foreign.bridge import missing
 
 REQUIREMENTS = dict(
     jinja2="jinja2>=3.1.6", sentencepiece="sentencepiece>=0.2.1", tokenizers="tokenizers>=0.20"

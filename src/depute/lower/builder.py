@@ -11,9 +11,9 @@ import numpy as np
 from depute.lower import primitives as p
 from depute.lower.expression import Expr, Result, load, loaded, stored_in, value_type
 from depute.model import Node, Quantization, Shape, Tensor
-from depute.ops.checks import QUANTIZED, broadcast_shapes, require_quantization
-from depute.ops.quantized import activation_of, is_quantized, same_grid, zero_of
-from depute.ops.window import Region
+from depute.ops.helpers.checks import QUANTIZED, broadcast_shapes, require_quantization
+from depute.ops.helpers.quantized import activation_of, is_quantized, same_grid, zero_of
+from depute.ops.helpers.window import Region
 
 UNIT_GRID = Quantization(np.ones(1, np.float32), np.zeros(1, np.int64))
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from depute.model import Tensor
-from depute.ops.checks import QUANTIZED
-from depute.ops.quantized import (
+from depute.ops.helpers.checks import QUANTIZED
+from depute.ops.helpers.quantized import (
     BOUNDS,
     dequantize,
     round_half_away,

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from depute.model import Node, Tensor
-from depute.ops import slicing
-from depute.ops.quantized import activation_of, dequantize
+from depute.ops.helpers.quantized import activation_of, dequantize
+from depute.ops.movement import slicing
 
 RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 

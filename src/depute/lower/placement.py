@@ -6,8 +6,8 @@ from depute.lower.expression import Const, Expr, stored_in, value_type
 from depute.lower.primitives import Computed, Copy, Primitive, count_reads
 from depute.lower.strided import S
 from depute.model import Tensor
-from depute.ops.quantized import same_grid
-from depute.ops.window import Region
+from depute.ops.helpers.quantized import same_grid
+from depute.ops.helpers.window import Region
 
 
 def choose_places(

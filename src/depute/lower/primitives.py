@@ -13,8 +13,8 @@ from typing import NamedTuple
 from depute.lower.expression import Expr, loaded
 from depute.lower.strided import Strided, dense_strides
 from depute.model import Shape, Tensor
-from depute.ops.resize import Samples
-from depute.ops.window import Region, Windows
+from depute.ops.helpers.window import Region, Windows
+from depute.ops.layers.resize import Samples
 
 TYPES = ("FLOAT32", "INT8", "UINT8", "INT16", "INT32", "INT64", "BOOL")
 
@@ -219,7 +219,7 @@ class Gather(Layer):
 
     indices: Tensor
     # The message of the `InvokeError` for an index that is out of range.
-    complaint: str
+    message: str
 
     def reads(self) -> list[Tensor]:
         return [self.indices, *super().reads()]
@@ -230,7 +230,7 @@ class Slice(Layer):
     """The part of `input` that begins at `start`. It is an error if that does not fit."""
 
     start: Tensor
-    complaint: str
+    message: str
 
     def reads(self) -> list[Tensor]:
         return [self.start, *super().reads()]
@@ -245,7 +245,7 @@ class UpdateSlice(Primitive):
     start: Tensor
     # Along this axis, a start that has to move is an error instead.
     checked_axis: int | None
-    complaint: str
+    message: str
 
     def reads(self) -> list[Tensor]:
         return [self.input, self.update, self.start]

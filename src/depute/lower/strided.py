@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from depute.model import Shape
-from depute.ops.window import Region
+from depute.ops.helpers.window import Region
 
 S = TypeVar("S", bound="Strided")
 

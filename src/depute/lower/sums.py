@@ -8,7 +8,7 @@ from depute.lower import primitives as p
 from depute.lower.builder import Unsupported, constant_values
 from depute.model import Tensor
 from depute.model.file import let_go
-from depute.ops.quantized import zero_of
+from depute.ops.helpers.quantized import zero_of
 
 LARGEST_PRODUCT = 255 * 255
 TOO_DEEP = "its sums could outgrow 32 bits"

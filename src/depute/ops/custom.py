@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import DynamicShape
+from depute.ops.helpers.checks import DynamicShape
 from depute.ops.registry import Operator, operator, operators
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -7,7 +7,7 @@ import numpy as np
 
 from depute.model import Node, Shape
 from depute.model.validate import check_tensor
-from depute.ops.checks import DynamicShape
+from depute.ops.helpers.checks import DynamicShape
 from depute.ops.registry import evaluate, evaluate_unshaped, shaped
 from depute.ops.resources import Resources
 

@@ -12,7 +12,7 @@ import numpy as np
 from depute.errors import InvokeError, ModelError, PrepareError
 from depute.model import Node, Shape, Tensor
 from depute.model.validate import check_shape, check_tensor
-from depute.ops.checks import DynamicShape, require
+from depute.ops.helpers.checks import DynamicShape, require
 from depute.ops.memory import check_room
 from depute.ops.resources import Resources
 
@@ -43,8 +43,10 @@ class Operator:
 _operators: dict[str, Operator] = {}
 # Most models have none of these, and importing them would be a good part of starting up.
 _RARE_FAMILIES = (
-    "alignment audio convolution3d creation detection gathering logic lookup random recurrent "
-    "scattering searching signal stablehlo suppression text unpooling variables"
+    "elementwise.logic layers.convolution3d layers.lookup layers.unpooling movement.creation "
+    "movement.gathering movement.scattering movement.stablehlo recurrent reductions.searching "
+    "signals.audio signals.signal signals.text stateful.random stateful.variables "
+    "vision.alignment vision.detection vision.suppression"
 )
 
 

@@ -9,7 +9,7 @@ from depute import ops
 from depute.errors import InvokeError, PrepareError
 from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
-from depute.runtime.rewrite import is_state_copy
+from depute.runtime.resolve.rewrite import is_state_copy
 
 
 class Reference(Delegate):

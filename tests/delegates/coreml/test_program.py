@@ -14,7 +14,7 @@ from depute.delegates import CoreML
 from depute.delegates.coreml.convert import convert
 from depute.model import load
 from depute.runtime.delegate import Partition
-from depute.runtime.resolve import Resolver
+from depute.runtime.resolve.resolver import Resolver
 from tests.support.cases import instances
 from tests.support.graphs import Graph, assert_close, grid, owners
 from tests.support.peer import published

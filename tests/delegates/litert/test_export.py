@@ -4,7 +4,7 @@ import pytest
 
 import depute
 from depute.delegates.litert.session import Session
-from depute.runtime.exportable import why_not_exportable
+from depute.runtime.foreign.exportable import why_not_exportable
 from tests.support.cases import instances
 from tests.support.graphs import assert_close, owners
 from tests.support.peer import published

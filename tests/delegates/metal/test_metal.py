@@ -10,7 +10,7 @@ import pytest
 
 import depute
 from depute.delegates import Metal
-from depute.runtime import chain
+from depute.runtime.delegation import chain
 from tests.support.delegates import Picky, line, random_graph
 from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, assert_identical, owners

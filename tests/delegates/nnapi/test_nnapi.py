@@ -20,7 +20,7 @@ from depute.delegates.nnapi.driver import library, memory
 from depute.delegates.nnapi.operations import OPERATIONS
 from depute.errors import DelegateError, DelegateWarning
 from depute.runtime import cache
-from depute.runtime.executor import REMEMBERED_SHAPES
+from depute.runtime.execute.executor import REMEMBERED_SHAPES
 from tests.stand_ins.nnapi.control import ACCELERATOR, CPU, GPU, UNKNOWN
 from tests.support.graphs import Graph, assert_close, owners
 from tests.support.peer import ROOT

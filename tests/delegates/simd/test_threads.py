@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import depute
-from depute.runtime import machine
+from depute.system import machine
 from tests.support import instruction_sets
 from tests.support.delegates import random_graph
 from tests.support.environments import python

@@ -23,7 +23,7 @@ from depute.choose.trial.trials import Examination, Progress, Trials, with_accur
 from depute.choose.units import Duration
 from depute.choose.workload import Workload
 from depute.errors import InputError
-from depute.runtime.chain import listed, name_of
+from depute.runtime.delegation.chain import listed, name_of
 
 _FLAGS = {
     "xnnpack": ["--use_xnnpack=true"],

@@ -16,7 +16,7 @@ from depute.choose.results import Difference, Fault, PlacedNode
 from depute.choose.workload import Workload, run
 from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
-from depute.runtime.plan import new_array
+from depute.runtime.execute.plan import new_array
 from depute.runtime.reference import Reference
 
 # A node in a loop runs many times for each input.

@@ -10,7 +10,7 @@ from depute.choose.results import BlockTime, NodeTime
 from depute.choose.workload import Workload, run
 from depute.model import Node
 from depute.runtime.delegate import Delegate
-from depute.runtime.plan import Plan
+from depute.runtime.execute.plan import Plan
 
 _SECONDS, _LEAST_RUNS, _MOST_RUNS = 1, 3, 200
 

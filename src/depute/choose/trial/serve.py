@@ -9,7 +9,7 @@ from depute.choose.results import Status
 from depute.choose.trial.worker import Worker
 from depute.errors import DelegateError, PrepareError
 from depute.ops.registry import operators
-from depute.runtime.availability import why_unavailable
+from depute.runtime.delegation.availability import why_unavailable
 from depute.system.process import become_child
 
 

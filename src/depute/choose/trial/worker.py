@@ -15,9 +15,9 @@ from depute.choose.results import Fault, PlacedNode, Report
 from depute.choose.timing.latency import Round
 from depute.choose.trial import drift, profile
 from depute.choose.workload import Workload, has_memory, run
-from depute.runtime import registry
-from depute.runtime.chain import Request, create, device_of
-from depute.runtime.plan import Plan
+from depute.runtime.delegation import registry
+from depute.runtime.delegation.chain import Request, create, device_of
+from depute.runtime.execute.plan import Plan
 from depute.system import memory
 
 _MOST_TIMES_KEPT = 512

@@ -10,7 +10,7 @@ from depute.delegates.gpu.view import View
 from depute.delegates.gpu.weights import Filters
 from depute.delegates.gpu.workspace import Workspace
 from depute.lower import primitives as p
-from depute.ops.window import Window
+from depute.ops.helpers.window import Window
 
 
 def add(w: Workspace, layer: p.Weighted) -> None:

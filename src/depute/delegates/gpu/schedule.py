@@ -67,10 +67,10 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
             w.emit(softmax, w.view(x), beta, w.epilogue(primitive))
         case p.BatchMatMul(input=a, other=b):
             w.emit(batch_matmul, w.view(a), w.view(b), w.epilogue(primitive))
-        case p.Gather(input=x, indices=indices, complaint=complaint):
-            w.emit(gather, w.view(x), w.view(indices), w.fault(complaint), w.epilogue(primitive))
-        case p.Slice(input=x, start=start, complaint=complaint):
-            w.emit(take_slice, w.view(x), w.view(start), w.fault(complaint), w.epilogue(primitive))
+        case p.Gather(input=x, indices=indices, message=message):
+            w.emit(gather, w.view(x), w.view(indices), w.fault(message), w.epilogue(primitive))
+        case p.Slice(input=x, start=start, message=message):
+            w.emit(take_slice, w.view(x), w.view(start), w.fault(message), w.epilogue(primitive))
         case p.Loop():
             _loop(w, primitive)
         case Custom(output, inputs, source):
@@ -92,7 +92,7 @@ def _copy(w: Workspace, layer: p.Copy) -> None:
 def _update(w: Workspace, layer: p.UpdateSlice) -> None:
     output, target, axis = layer.output, w.output(layer.output), layer.checked_axis
     w.move(output, w.view(layer.input), target)
-    faults = {} if axis is None else {axis: w.fault(layer.complaint)}
+    faults = {} if axis is None else {axis: w.fault(layer.message)}
     epilogue = Epilogue(target, stored_in(output, Result(value_type(output))))
     w.emit(update_slice, w.view(layer.update), w.view(layer.start), faults, epilogue)
 

@@ -11,8 +11,8 @@ from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import FLOAT16, FLOAT32, Constant, View
 from depute.lower.primitives import Depthwise, Weighted
 from depute.model import Shape
-from depute.ops.quantized import scale_of
-from depute.ops.window import Region
+from depute.ops.helpers.quantized import scale_of
+from depute.ops.helpers.window import Region
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 

@@ -14,9 +14,9 @@ from depute.delegates.gpu.view import FLOAT16, FLOAT32, INT32, Buffer, External,
 from depute.lower.expression import Load, loaded, stored_in, value_type
 from depute.lower.primitives import Computed
 from depute.model import Tensor
-from depute.ops.checks import QUANTIZED
-from depute.ops.quantized import scale_of, zero_of
-from depute.ops.window import Region
+from depute.ops.helpers.checks import QUANTIZED
+from depute.ops.helpers.quantized import scale_of, zero_of
+from depute.ops.helpers.window import Region
 from depute.runtime.delegate import Partition
 
 
@@ -38,7 +38,7 @@ class Workspace:
         (self.allows_halves, self._is_compact), self._halves = style, halves
         self.dispatches: list[Dispatch] = []
         # What shaders may find wrong with their data. They go on safely, and leave a number.
-        self.complaints: list[str] = []
+        self.error_messages: list[str] = []
         self.flags = Flags(4)
         # The tensors that are made right inside a larger one.
         self.places: dict[Tensor, tuple[Tensor, Region]] = {}
@@ -57,9 +57,9 @@ class Workspace:
         generate(shader := Shader(self._is_compact), *arguments)
         self.dispatches.append(Dispatch(shader))
 
-    def fault(self, complaint: str) -> Fault:
-        self.complaints.append(complaint)
-        return Fault(self.flags, len(self.complaints))
+    def fault(self, message: str) -> Fault:
+        self.error_messages.append(message)
+        return Fault(self.flags, len(self.error_messages))
 
     def move(self, output: Tensor, source: View, target: View) -> None:
         """`output` gives the scale, if the target is quantized."""

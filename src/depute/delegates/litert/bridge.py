@@ -11,9 +11,9 @@ from depute.delegates.litert.plugin import Plugin
 from depute.delegates.litert.session import Session
 from depute.model import Node
 from depute.runtime.delegate import Partition
-from depute.runtime.export import alone
-from depute.runtime.exportable import why_not_exportable
-from depute.runtime.foreign import Unfit, ask
+from depute.runtime.foreign.bridge import Unfit, ask
+from depute.runtime.foreign.export import alone
+from depute.runtime.foreign.exportable import why_not_exportable
 
 
 class Bridge:

@@ -11,8 +11,8 @@ from threading import Lock
 from typing import Any
 
 from depute.model import Node, Tensor
-from depute.runtime.export import alone, export
-from depute.runtime.foreign import import_quietly, missing
+from depute.runtime.foreign.bridge import import_quietly, missing
+from depute.runtime.foreign.export import alone, export
 
 _PACKAGE, _REQUIREMENT = "ai_edge_litert", "ai-edge-litert>=2.4"
 _GREETING = b"INFO: Created TensorFlow Lite XNNPACK delegate for CPU."

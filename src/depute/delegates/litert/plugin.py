@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from depute.delegates.litert.library import litert
-from depute.runtime.foreign import release_with
+from depute.runtime.foreign.bridge import release_with
 
 _Texts = ctypes.POINTER(ctypes.c_char_p)
 _Report = ctypes.CFUNCTYPE(None, ctypes.c_char_p)

@@ -10,8 +10,8 @@ from depute.delegates.litert.library import litert
 from depute.delegates.litert.plugin import Plugin
 from depute.model import Node
 from depute.runtime.delegate import Partition
-from depute.runtime.export import export
-from depute.runtime.foreign import Unfit, release_with
+from depute.runtime.foreign.bridge import Unfit, release_with
+from depute.runtime.foreign.export import export
 
 
 class Session:

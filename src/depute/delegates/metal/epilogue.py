@@ -28,7 +28,7 @@ from depute.lower.expression import (
     walk,
 )
 from depute.model import Tensor
-from depute.ops.quantized import scale_of, zero_of
+from depute.ops.helpers.quantized import scale_of, zero_of
 
 _NATIVE = {
     **{name: getattr(mx, name) for name in "add abs sqrt exp log tanh sin cos floor".split()},

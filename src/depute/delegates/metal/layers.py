@@ -11,7 +11,7 @@ from depute.delegates.metal.weights import Constants, exact_parts, filters, fits
 from depute.lower import primitives as p
 from depute.lower.builder import constant_values
 from depute.lower.expression import Result, walk
-from depute.ops.quantized import scale_of
+from depute.ops.helpers.quantized import scale_of
 
 
 def weighted(layer: p.Weighted, x: mx.array, constants: Constants, in_halves: bool) -> mx.array:

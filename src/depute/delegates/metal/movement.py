@@ -6,7 +6,7 @@ from itertools import groupby
 import mlx.core as mx
 
 from depute.model import Shape
-from depute.ops.window import Region
+from depute.ops.helpers.window import Region
 
 # The ranges that a piece fills along each axis, and its values.
 Placed = tuple[list[range], mx.array]

@@ -44,9 +44,9 @@ class Program:
     def run(self, inputs: list[mx.array]) -> list[mx.array]:
         outputs, faults = self._call(inputs)[1:]
         mx.eval(outputs, [applies for _, applies in faults])
-        for complaint, applies in faults:
+        for message, applies in faults:
             if applies.item():
-                raise InvokeError(complaint)
+                raise InvokeError(message)
         return outputs
 
     def _call(self, inputs: list[mx.array]) -> Traced:

@@ -10,9 +10,9 @@ import numpy as np
 from depute.delegates.metal.arithmetic import each, number, plus, times, uploaded
 from depute.lower import primitives as p
 from depute.model import Tensor
-from depute.ops.checks import QUANTIZED
-from depute.ops.quantized import scale_of, zero_of
-from depute.ops.window import Window
+from depute.ops.helpers.checks import QUANTIZED
+from depute.ops.helpers.quantized import scale_of, zero_of
+from depute.ops.helpers.window import Window
 
 # MLX's CPU back end adds terms one after another, which in a longer run loses too many bits.
 _RUN = 512

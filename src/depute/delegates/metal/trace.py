@@ -13,7 +13,7 @@ from depute.lower import primitives as p
 from depute.lower.builder import constant_values
 from depute.lower.expression import RESULT, Const, Expr, Load, loaded, stored_in, value_type, walk
 from depute.model import Tensor
-from depute.ops.quantized import same_grid
+from depute.ops.helpers.quantized import same_grid
 
 # Primitives and nodes of their epilogues between two landmarks. Each is a few of MLX's operations.
 _STRETCH = 64
@@ -30,7 +30,7 @@ class Trace:
         """`halves` may be rounded to float16, though `outputs` are not stored in it."""
         self._values, self._constants = dict(inputs), constants
         self._halves, self._outputs = halves, outputs
-        # Each complaint, with whether it applies.
+        # Each message, with whether it applies.
         self.faults: list[tuple[str, mx.array]] = []
         # `mx.compile` walks back from each output by recursion, and stops at what it has seen. With
         # these as its first outputs, a deep graph does not overflow the stack.
@@ -68,10 +68,10 @@ class Trace:
                 return mx.broadcast_to(self._finish(output, epilogue), output.shape)
             case p.Layer(output, epilogue):
                 return self._finish(output, epilogue, self._result_of(primitive))
-            case p.UpdateSlice(_, x, update, start, axis, complaint):
+            case p.UpdateSlice(_, x, update, start, axis, message):
                 updated, moved = indexed.update_slice(*map(self.exact, (x, update, start)))
                 if axis is not None:
-                    self.faults.append((complaint, moved[axis]))
+                    self.faults.append((message, moved[axis]))
                 return updated
             case p.Loop():
                 self._unroll(primitive)
@@ -98,13 +98,13 @@ class Trace:
                 return reductions.resize(layer, steps_of(tensor, x))
             case p.Softmax():
                 return reductions.softmax(layer, steps_of(tensor, x))
-            case p.Gather(indices=indices, complaint=complaint):
+            case p.Gather(indices=indices, message=message):
                 found, moved = indexed.gather(x, self.stored(indices))
-            case p.Slice(start=start, complaint=complaint):
+            case p.Slice(start=start, message=message):
                 found, moved = indexed.take_slice(x, self.stored(start), layer.output.shape)
             case _:
                 raise NotImplementedError(type(layer).__name__)
-        self.faults.append((complaint, moved))
+        self.faults.append((message, moved))
         return real(tensor, found)
 
     def _finish(self, output: Tensor, epilogue: Expr, result: mx.array | None = None) -> mx.array:

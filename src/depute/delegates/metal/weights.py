@@ -11,7 +11,7 @@ from depute.lower import Unsupported
 from depute.lower import primitives as p
 from depute.lower.builder import constant_values
 from depute.model import Tensor
-from depute.ops.quantized import limits_of, zero_of
+from depute.ops.helpers.quantized import limits_of, zero_of
 
 # float32 holds every integer up to this.
 _EXACT = 2**24

@@ -19,7 +19,7 @@ from depute.delegates.nnapi.graph import (
 from depute.delegates.nnapi.operations import OPERATIONS
 from depute.model import Node, Shape, Tensor
 from depute.model.file import unchanging
-from depute.ops.checks import describe, require, require_quantization
+from depute.ops.helpers.checks import describe, require, require_quantization
 
 MAX_RANK = 4
 MAX_BYTES = 2**31 - 1

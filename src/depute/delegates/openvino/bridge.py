@@ -11,11 +11,11 @@ from depute.delegates.openvino.library import core, openvino
 from depute.delegates.openvino.operators import LAYERS
 from depute.delegates.openvino.rules import is_eight_bit, misread_together, why_not
 from depute.model import Node
-from depute.ops.quantized import dequantize, is_quantized
+from depute.ops.helpers.quantized import dequantize, is_quantized
 from depute.runtime.delegate import Partition
-from depute.runtime.export import Exported, alone, export
-from depute.runtime.exportable import why_not_exportable
-from depute.runtime.foreign import Unfit, ask, release_with
+from depute.runtime.foreign.bridge import Unfit, ask, release_with
+from depute.runtime.foreign.export import Exported, alone, export
+from depute.runtime.foreign.exportable import why_not_exportable
 
 
 class Bridge:

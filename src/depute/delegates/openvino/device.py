@@ -6,8 +6,8 @@ from typing import Any
 
 from depute.delegates.openvino.library import cause, core, openvino, read
 from depute.runtime import cache
-from depute.runtime.export import Exported
-from depute.runtime.foreign import Unfit
+from depute.runtime.foreign.bridge import Unfit
+from depute.runtime.foreign.export import Exported
 
 _BEST_FIRST = "NPU", "GPU", "CPU"
 # The cache would not keep a larger model.

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from depute.runtime.foreign import import_quietly
+from depute.runtime.foreign.bridge import import_quietly
 
 
 def openvino() -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 from depute.delegates.openvino import operators
 from depute.delegates.openvino.operators import layer_operands, settings, values
 from depute.model import Node, Tensor
-from depute.ops.quantized import activation_of, is_quantized, same_grid, scale_of
-from depute.ops.resize import samples
+from depute.ops.helpers.quantized import activation_of, is_quantized, same_grid, scale_of
+from depute.ops.layers.resize import samples
 
 _MAX_RANK = 6
 

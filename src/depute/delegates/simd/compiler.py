@@ -21,7 +21,7 @@ from depute.lower.primitives import (
     Weighted,
 )
 from depute.model import Node, Tensor
-from depute.ops.checks import QUANTIZED
+from depute.ops.helpers.checks import QUANTIZED
 from depute.runtime.delegate import Partition
 
 # Padding is real memory here, and each group or phase is a kernel to generate.
@@ -40,11 +40,11 @@ def refusal(node: Node, isa: Isa) -> str | None:
     return next((f"{node.op}: {limit}" for limit in limits), None)
 
 
-def compile(partition: Partition, isa: Isa, threads: int, homes: Sequence[int] = ()) -> Image:
+def compile(partition: Partition, isa: Isa, threads: int, aliases: Sequence[int] = ()) -> Image:
     ends = *partition.inputs, *partition.outputs
     with np.errstate(all="ignore"):  # a file's scales may overflow
-        made = schedule(lower(partition), ends, isa, threads, homes)
-    return assemble(made.stages, made.complaints, isa, threads)
+        made = schedule(lower(partition), ends, isa, threads, aliases)
+    return assemble(made.stages, made.error_messages, isa, threads)
 
 
 def operands(partition: Partition) -> Iterator[Tensor]:

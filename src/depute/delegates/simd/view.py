@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from depute.delegates.simd.ir import Int
+from depute.delegates.simd.emit.ir import Int
 from depute.delegates.simd.launch import digest
 from depute.delegates.simd.launch.image import Borrowed, Literal
 from depute.lower.strided import Strided

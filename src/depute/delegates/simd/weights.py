@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from depute.delegates.simd.ir import Vec
+from depute.delegates.simd.emit.ir import Vec
+from depute.delegates.simd.emit.real import Real
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.launch import digest
 from depute.delegates.simd.launch.image import Packed
 from depute.delegates.simd.launch.packing import Packing
-from depute.delegates.simd.real import Real
 from depute.delegates.simd.view import Buffer, View
 from depute.lower.expression import Result, walk
 from depute.lower.primitives import Depthwise, Weighted

@@ -14,11 +14,11 @@ from depute.llm.engine.layout import Entry, Layout, Route
 from depute.llm.patch import Patch
 from depute.model import Tensor
 from depute.runtime.arena import in_a_row
-from depute.runtime.chain import Chain, Request
-from depute.runtime.context import Context
-from depute.runtime.executor import Executor
-from depute.runtime.guard import Guard
-from depute.runtime.resolve import Resolver
+from depute.runtime.delegation.chain import Chain, Request
+from depute.runtime.execute.context import Context
+from depute.runtime.execute.executor import Executor
+from depute.runtime.execute.guard import Guard
+from depute.runtime.resolve.resolver import Resolver
 
 # A run reads every weight, which takes about as long as the arithmetic for this many tokens.
 _COST_OF_A_RUN = 8

@@ -16,8 +16,8 @@ from depute.llm.patch.calls import Call, Filled, Function, described
 from depute.llm.patch.ffn import ffn_step
 from depute.lower.flow import Flow
 from depute.model import Node, Tensor
-from depute.runtime.chain import Chain
 from depute.runtime.delegate import Claim, Claiming, Partition
+from depute.runtime.delegation.chain import Chain
 
 _ROLES = "attention", "ffn", "watch"
 

@@ -13,8 +13,8 @@ from depute.lower.flow import RESHAPES
 from depute.lower.primitives import Operand
 from depute.lower.strided import dense_strides
 from depute.model import Node, Shape, Tensor
-from depute.ops import reshaping
-from depute.ops.quantized import activation_of
+from depute.ops.helpers.quantized import activation_of
+from depute.ops.movement import reshaping
 
 
 class Tangled(Exception):

@@ -9,9 +9,9 @@ from depute.lower.attention.access import Access, Tangled, common_axes
 from depute.lower.flow import RESHAPES, Flow, columns, number, scaling
 from depute.lower.primitives import Operand
 from depute.model import Node, Tensor
-from depute.ops.logic import condition_shape
-from depute.ops.matmul import matrix_sizes
-from depute.ops.quantized import activation_of
+from depute.ops.elementwise.logic import condition_shape
+from depute.ops.helpers.quantized import activation_of
+from depute.ops.layers.matmul import matrix_sizes
 
 # Between the two products and the softmax. No exporter comes near it, and it bounds the search.
 _MOST_STEPS = 12

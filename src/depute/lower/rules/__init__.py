@@ -16,7 +16,7 @@ from depute.lower.rules import (  # noqa: F401  (importing a family registers it
 from depute.lower.rules.table import RULES
 from depute.lower.sums import check_sums
 from depute.model import Node
-from depute.ops.checks import INDICES, QUANTIZED
+from depute.ops.helpers.checks import INDICES, QUANTIZED
 
 
 def lower_node(node: Node, builder: Builder | None = None) -> list[Primitive]:

@@ -22,11 +22,11 @@ from depute.lower.primitives import Map
 from depute.lower.rules.integers import rescaled, steps
 from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
-from depute.ops.activations import CLAMPS, function_of
-from depute.ops.checks import QUANTIZED
-from depute.ops.logic import compares_rescaled, condition_shape
-from depute.ops.quantized import activation_of, is_quantized, scale_of, zero_of
-from depute.ops.tables import is_tabulated, table
+from depute.ops.elementwise.activations import CLAMPS, function_of
+from depute.ops.elementwise.logic import compares_rescaled, condition_shape
+from depute.ops.helpers.checks import QUANTIZED
+from depute.ops.helpers.quantized import activation_of, is_quantized, scale_of, zero_of
+from depute.ops.helpers.tables import is_tabulated, table
 
 # Abramowitz and Stegun's 7.1.26 gives erfc to 1.5e-7.
 _ERFC_SLOPE = 0.3275911

@@ -18,19 +18,19 @@ from depute.lower.primitives import Gather, Slice, UpdateSlice
 from depute.lower.rules.movement import take_parts
 from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
-from depute.ops.checks import INDICES
-from depute.ops.gathering import OUT_OF_RANGE, gather_axes
-from depute.ops.hybrid import is_hybrid
-from depute.ops.slicing import window_sizes
+from depute.ops.helpers.checks import INDICES
+from depute.ops.helpers.hybrid import is_hybrid
+from depute.ops.movement.gathering import OUT_OF_RANGE, gather_axes
+from depute.ops.movement.slicing import window_sizes
 
 
 def _gather(b: Builder, node: Node, table: Tensor, indices: Tensor, into: Tensor) -> Tensor:
     """Both operands already have the primitive's shapes."""
     if indices.type not in INDICES:
         raise Unsupported(f"there is no kernel for indices of {indices.type}")
-    complaint, result = f"{node.label}: {OUT_OF_RANGE}", Result(value_type(table))
+    message, result = f"{node.label}: {OUT_OF_RANGE}", Result(value_type(table))
     shape = (*table.shape[:2], indices.shape[1], table.shape[-1])
-    b.reshaping(into, shape, lambda y: b.add(Gather(*ending(y, result), table, indices, complaint)))
+    b.reshaping(into, shape, lambda y: b.add(Gather(*ending(y, result), table, indices, message)))
     return into
 
 
@@ -75,8 +75,8 @@ def _embedding(b: Builder, node: Node) -> None:
 def _update_slice(b: Builder, node: Node) -> None:
     (x, update, start), output = node.inputs, node.outputs[0]
     require_one_grid(x, update, output)
-    axis, complaint = node.options.get("checked_axis"), f"{node.label}: {OUT_OF_RANGE}"
-    b.add(UpdateSlice(output, x, update, b.reshape(start, [start.size]), axis, complaint))
+    axis, message = node.options.get("checked_axis"), f"{node.label}: {OUT_OF_RANGE}"
+    b.add(UpdateSlice(output, x, update, b.reshape(start, [start.size]), axis, message))
 
 
 @rule("SLICE", "STRIDED_SLICE")
@@ -91,7 +91,7 @@ def _slice(b: Builder, node: Node) -> None:
         moves = load(constant(np.not_equal(x.shape, sizes)))
         wrapped = apply("select", apply("less", first, 0), first + extents, first)
         start = b.map(apply("select", moves, wrapped, 0))
-    result, complaint = Result(value_type(x)), f"{node.label}: {OUT_OF_RANGE}"
+    result, message = Result(value_type(x)), f"{node.label}: {OUT_OF_RANGE}"
     b.reshaping(
-        node.outputs[0], sizes, lambda y: b.add(Slice(*ending(y, result), x, start, complaint))
+        node.outputs[0], sizes, lambda y: b.add(Slice(*ending(y, result), x, start, message))
     )

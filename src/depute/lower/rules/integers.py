@@ -6,8 +6,8 @@ from depute.lower.builder import Builder, Unsupported
 from depute.lower.expression import Expr, Lookup, apply, convert, load
 from depute.lower.sums import TOO_DEEP
 from depute.model import Node, Tensor
-from depute.ops.integer_softmax import power_table, reciprocal_table
-from depute.ops.quantized import fixed_point, scale_of
+from depute.ops.helpers.integer_softmax import power_table, reciprocal_table
+from depute.ops.helpers.quantized import fixed_point, scale_of
 
 
 def steps(tensor: Tensor) -> Expr:

@@ -23,10 +23,11 @@ from depute.lower.rules.table import rule
 from depute.lower.sums import LARGEST_PRODUCT, TOO_DEEP
 from depute.model import Node, Quantization, Shape, Tensor
 from depute.model.file import let_go
-from depute.ops import convolution, hybrid
-from depute.ops.matmul import matrix_sizes
-from depute.ops.quantized import activation_of, scale_of
-from depute.ops.weighted import gain
+from depute.ops.helpers import hybrid
+from depute.ops.helpers.quantized import activation_of, scale_of
+from depute.ops.helpers.weighted import gain
+from depute.ops.layers import convolution
+from depute.ops.layers.matmul import matrix_sizes
 
 # (output, epilogue, input, weights, bias) -> the primitive
 Make = Callable[[Tensor, Expr, Tensor, Tensor, Tensor | None], p.Weighted]

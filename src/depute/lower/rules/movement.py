@@ -9,8 +9,8 @@ from depute.lower.expression import Const, load
 from depute.lower.primitives import Copy, Piece, Reshape
 from depute.lower.rules.table import rule
 from depute.model import Node, Shape, Tensor
-from depute.ops import joining, reshaping, slicing
-from depute.ops.quantized import activation_of
+from depute.ops.helpers.quantized import activation_of
+from depute.ops.movement import joining, reshaping, slicing
 
 _MAX_MIRRORED_AXES = 4
 

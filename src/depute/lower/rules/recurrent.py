@@ -12,13 +12,13 @@ from depute.lower.rules.integers import rescaled, saturated, shifted, steps
 from depute.lower.rules.layers import dynamic_range, real_weights
 from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
-from depute.ops.gemmlowp import logistic_table, tanh_table
-from depute.ops.quantized import BOUNDS, activation_of, same_grid, scale_of, zero_of
+from depute.ops.helpers.gemmlowp import logistic_table, tanh_table
+from depute.ops.helpers.quantized import BOUNDS, activation_of, same_grid, scale_of, zero_of
+from depute.ops.movement.slicing import along
 from depute.ops.recurrent import lstm_cell, rnn
 from depute.ops.recurrent.lstm import is_basic
 from depute.ops.recurrent.lstm_integer import Parameters
 from depute.ops.recurrent.sequence import Layout
-from depute.ops.slicing import along
 
 
 class _Pass:

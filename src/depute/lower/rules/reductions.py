@@ -21,12 +21,12 @@ from depute.lower.primitives import Pool, Reduce, Resize, Softmax
 from depute.lower.rules.integers import softmax_in_16_bits
 from depute.lower.rules.table import rule
 from depute.model import Node
-from depute.ops import integer_softmax
-from depute.ops.normalization import L2_EPSILON
-from depute.ops.pooling import pool_windows
-from depute.ops.quantized import activation_of, is_quantized
-from depute.ops.reduction import arg_axis, reduced_axes
-from depute.ops.resize import samples
+from depute.ops.helpers import integer_softmax
+from depute.ops.helpers.quantized import activation_of, is_quantized
+from depute.ops.layers.normalization import L2_EPSILON
+from depute.ops.layers.pooling import pool_windows
+from depute.ops.layers.resize import samples
+from depute.ops.reductions.reduction import arg_axis, reduced_axes
 
 _FUNCTIONS = dict(
     MEAN="mean",

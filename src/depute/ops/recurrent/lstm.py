@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import require, require_rank, require_shape, require_type
+from depute.ops.helpers.checks import require, require_rank, require_shape, require_type
 from depute.ops.recurrent import lstm_integer, sequence
 from depute.ops.recurrent.lstm_cell import Cell, Gate, cells, check_cell
 from depute.ops.recurrent.sequence import Layout, Values, present

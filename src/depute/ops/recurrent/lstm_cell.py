@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from depute.model import Node, Tensor
-from depute.ops.checks import describe, require, require_rank, require_real, require_type
+from depute.ops.helpers.checks import describe, require, require_rank, require_real, require_type
 from depute.ops.recurrent import sequence
 from depute.ops.recurrent.sequence import Layout, present
 

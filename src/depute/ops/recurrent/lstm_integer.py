@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from depute.model import Node, Tensor
-from depute.ops.checks import require, require_quantization
-from depute.ops.gemmlowp import (
+from depute.ops.helpers.checks import require, require_quantization
+from depute.ops.helpers.gemmlowp import (
     inverse_square_root,
     logistic_table,
     saturated,
     shifted,
     tanh_table,
 )
-from depute.ops.quantized import centred, fixed_point, multiply, rescale, scale_of, zero_of
+from depute.ops.helpers.quantized import centred, fixed_point, multiply, rescale, scale_of, zero_of
 from depute.ops.recurrent.lstm_cell import GATES, Cell
 from depute.ops.recurrent.sequence import Values
 

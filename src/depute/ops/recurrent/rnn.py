@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import require_rank, require_type
+from depute.ops.helpers.checks import require_rank, require_type
 from depute.ops.recurrent import sequence
 from depute.ops.recurrent.sequence import Layout, Values, present
 from depute.ops.registry import operator

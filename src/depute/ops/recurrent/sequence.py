@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops import hybrid
-from depute.ops.checks import describe, require, require_shape, require_type
-from depute.ops.quantized import BOUNDS, activation_of
-from depute.ops.weighted import check_weights
+from depute.ops.helpers import hybrid
+from depute.ops.helpers.checks import describe, require, require_shape, require_type
+from depute.ops.helpers.quantized import BOUNDS, activation_of
+from depute.ops.helpers.weighted import check_weights
 
 
 class Values:

@@ -3,8 +3,14 @@
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
-from depute.ops.checks import require, require_rank, require_real, require_shape, require_type
-from depute.ops.quantized import centred, is_quantized, rescale, scale_of, zero_of
+from depute.ops.helpers.checks import (
+    require,
+    require_rank,
+    require_real,
+    require_shape,
+    require_type,
+)
+from depute.ops.helpers.quantized import centred, is_quantized, rescale, scale_of, zero_of
 from depute.ops.recurrent import sequence
 from depute.ops.recurrent.sequence import Values
 from depute.ops.registry import operator

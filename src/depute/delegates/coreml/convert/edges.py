@@ -13,8 +13,8 @@ from depute.delegates.coreml.program import FLOATS, constant
 from depute.lower import Unsupported
 from depute.lower.expression import RESULT, stored_in
 from depute.model import Tensor
-from depute.ops.checks import QUANTIZED
-from depute.ops.quantized import dequantize, quantize
+from depute.ops.helpers.checks import QUANTIZED
+from depute.ops.helpers.quantized import dequantize, quantize
 
 # The words of the text form that Core ML compiles a program to.
 _RESERVED = """any bool program func tensor list dict tuple true false string state bf16 fp16 fp32

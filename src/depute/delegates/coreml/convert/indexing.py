@@ -18,7 +18,7 @@ from depute.model import Tensor
 def gather(scope: Scope, layer: p.Gather) -> View:
     program, (batch, outer, *sizes, inner) = scope.program, layer.input.shape
     count = layer.indices.shape[1]
-    indices = _inside(scope, layer.indices, [size - 1 for size in sizes], layer.complaint)
+    indices = _inside(scope, layer.indices, [size - 1 for size in sizes], layer.message)
     strides = dense_strides(tuple(sizes))
     if isinstance(indices, Constant):
         indices = indices.holding(indices.data @ strides)
@@ -41,7 +41,7 @@ def gather(scope: Scope, layer: p.Gather) -> View:
 def take_slice(scope: Scope, layer: p.Slice) -> View:
     shape = layer.output.shape
     last = [whole - size for whole, size in zip(layer.input.shape, shape, strict=True)]
-    begin = _inside(scope, layer.start, last, layer.complaint)
+    begin = _inside(scope, layer.start, last, layer.message)
     x = scope.read(layer.input).laid(scope.program, range(len(shape)))
     return View.plain(scope.program.on("slice_by_size", x, shape, begin=begin, size=shape), shape)
 
@@ -55,7 +55,7 @@ def update_slice(scope: Scope, primitive: p.UpdateSlice) -> None:
     )
     last = [whole - size for whole, size in zip(shape, primitive.update.shape, strict=True)]
     checked = [] if primitive.checked_axis is None else [primitive.checked_axis]
-    start = _inside(scope, primitive.start, last, primitive.complaint, checked)
+    start = _inside(scope, primitive.start, last, primitive.message, checked)
     belongs = None
     for axis in (axis for axis, room in enumerate(last) if room):
         first = program.on("slice_by_size", start, [1], begin=(axis,), size=(1,))
@@ -85,7 +85,7 @@ def _inside(
     scope: Scope,
     tensor: Tensor,
     last: Sequence[int],
-    complaint: str,
+    message: str,
     checked: Sequence[int] | None = None,
 ) -> Value:
     """`last` has a limit for each place on the last axis. Only `checked` places can be at fault."""
@@ -103,5 +103,5 @@ def _inside(
         moved = moved if counts.all() else program.binary("mul", moved, constant(counts, "int32"))
         flat = program.reshape(moved, [tensor.size])
         fault = program.on("reduce_max", flat, [1], axes=(0,), keep_dims=True)
-        scope.faults.append((fault, complaint))
+        scope.faults.append((fault, message))
     return held

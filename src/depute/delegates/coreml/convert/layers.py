@@ -11,8 +11,8 @@ from depute.lower import Unsupported
 from depute.lower import primitives as p
 from depute.lower.expression import Result, walk
 from depute.model import Shape
-from depute.ops.quantized import scale_of
-from depute.ops.window import Windows
+from depute.ops.helpers.quantized import scale_of
+from depute.ops.helpers.window import Windows
 
 
 def matmul(scope: Scope, layer: p.MatMul) -> View:

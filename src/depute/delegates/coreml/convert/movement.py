@@ -11,8 +11,8 @@ from depute.lower import Unsupported
 from depute.lower.expression import RESULT, stored_in
 from depute.lower.primitives import Copy, Piece
 from depute.model import Shape
-from depute.ops.quantized import same_grid
-from depute.ops.window import Region
+from depute.ops.helpers.quantized import same_grid
+from depute.ops.helpers.window import Region
 
 
 def copy(scope: Scope, primitive: Copy) -> None:

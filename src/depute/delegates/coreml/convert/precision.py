@@ -8,7 +8,7 @@ from depute.delegates.coreml.convert.layers import real_bias
 from depute.lower import primitives as p
 from depute.lower.expression import Apply, Const, Convert, Expr, walk
 from depute.model import Tensor
-from depute.ops.quantized import is_quantized
+from depute.ops.helpers.quantized import is_quantized
 
 _LARGEST = float(np.finfo(np.float16).max)
 # Below this, float16 holds a scale to fewer than 8 bits.

@@ -6,7 +6,7 @@ from depute.delegates.coreml.convert.layout import NCHW, View
 from depute.delegates.coreml.convert.scope import Scope
 from depute.delegates.coreml.program import Program, Value, constant
 from depute.lower.primitives import Resize
-from depute.ops.resize import Samples
+from depute.ops.layers.resize import Samples
 
 # Where output `i` of `count` lies in an input of `size`, for each `sampling_mode`.
 _MODES = {

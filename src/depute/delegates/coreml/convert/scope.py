@@ -10,7 +10,7 @@ from depute.delegates.coreml.convert.layout import View
 from depute.delegates.coreml.program import FLOATS, MAX_INT, Constant, Program, Value, constant
 from depute.lower import Unsupported
 from depute.model import Tensor
-from depute.ops.quantized import dequantize, is_quantized, scale_of, zero_of
+from depute.ops.helpers.quantized import dequantize, is_quantized, scale_of, zero_of
 
 NO_INT64 = "Core ML has no INT64"
 _INTEGERS = {"INT32": "int32", "INT64": "int32", "BOOL": "bool"}

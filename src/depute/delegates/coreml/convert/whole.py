@@ -12,7 +12,7 @@ from depute.delegates.coreml.program import Program, Value
 from depute.lower import Unsupported
 from depute.lower.builder import check_value
 from depute.model import Node, Tensor
-from depute.runtime.resolved import Resolved
+from depute.runtime.resolve.resolved import Resolved
 
 
 @dataclass(frozen=True)

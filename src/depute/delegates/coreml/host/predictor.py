@@ -26,11 +26,11 @@ class Predictor:
         program, given = scope.program, zip(partition.inputs, inputs, strict=True)
         self._inputs = [*zip(program.inputs, (pair for pair in given if pair[0].size), strict=True)]
         self._outputs = [*zip(program.outputs, partition.outputs, outputs, strict=True)]
-        self._features, self._complaints = Features(), {}
-        for number, (fault, complaint) in enumerate(scope.faults):
+        self._features, self._error_messages = Features(), {}
+        for number, (fault, message) in enumerate(scope.faults):
             name = f"fault_{number}"
             program.outputs[name] = fault
-            self._complaints[name] = complaint
+            self._error_messages[name] = message
         self._nodes, self._units = partition.nodes, coremltools().ComputeUnit[units]
         self._parts = {name: (value.kind, value.node) for value, name in program.names().items()}
         # Core ML rejects a program with no outputs.
@@ -44,9 +44,9 @@ class Predictor:
             for name, (tensor, array) in self._inputs
         }
         results = self._compiled.model.predict(features)
-        for name, complaint in self._complaints.items():
+        for name, message in self._error_messages.items():
             if np.any(results[name]):
-                raise InvokeError(complaint)
+                raise InvokeError(message)
         for name, tensor, array in self._outputs:
             array[...] = from_feature(tensor, results[name])
 

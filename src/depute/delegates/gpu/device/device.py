@@ -18,7 +18,7 @@ import wgpu
 from depute.delegates.gpu.device import adapters
 from depute.delegates.gpu.view import Constant
 from depute.model.file import let_go
-from depute.runtime.host import flat
+from depute.runtime.execute.host import flat
 
 Usage = wgpu.BufferUsage
 STORAGE = Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST

@@ -26,12 +26,16 @@ class Program:
         inputs: Sequence[np.ndarray],
         outputs: Sequence[np.ndarray],
     ) -> None:
-        self._device, self._dispatches, self._complaints = device, made.dispatches, made.complaints
+        self._device, self._dispatches, self._error_messages = (
+            device,
+            made.dispatches,
+            made.error_messages,
+        )
         self._memory, self._fault = Memory(device, made, scratch), np.zeros(1, np.int32)
         self._scratch = scratch
         ends: Ends = list(zip(made.externals, (*inputs, *outputs), strict=True))
         self._addresses = {buffer: array.ctypes.data for buffer, array in ends if array.size}
-        flags: Ends = [(made.flags, self._fault)] if made.complaints else []
+        flags: Ends = [(made.flags, self._fault)] if made.error_messages else []
         self._inputs, self._outputs = ends[: len(inputs)] + flags, ends[len(inputs) :] + flags
         size = sum(self._memory[buffer].size for buffer, _ in self._outputs)
         self._results = device.buffer(size, Usage.MAP_READ | Usage.COPY_DST)
@@ -55,7 +59,7 @@ class Program:
         if wanted:
             device.read(self._results, [array for _, array in wanted])
         if number := self._fault[0]:
-            raise InvokeError(self._complaints[number - 1])
+            raise InvokeError(self._error_messages[number - 1])
 
     def _commands(
         self, bound: Mapping[Buffer, BoundBuffer], wanted: Ends

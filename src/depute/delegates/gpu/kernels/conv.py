@@ -9,7 +9,7 @@ from depute.delegates.gpu.kernels.window import masked, tap
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 from depute.delegates.gpu.weights import Filters
-from depute.ops.window import Windows
+from depute.ops.helpers.window import Windows
 
 
 def conv(s: Shader, image: View, windows: Windows, filters: Filters, epilogue: Epilogue) -> None:

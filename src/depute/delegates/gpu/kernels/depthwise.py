@@ -10,7 +10,7 @@ from depute.delegates.gpu.routine import ENOUGH_THREADS
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 from depute.delegates.gpu.weights import Filters
-from depute.ops.window import Windows
+from depute.ops.helpers.window import Windows
 
 _MOST_PIXELS, _MOST_UNROLLED_TAPS = 4, 7
 

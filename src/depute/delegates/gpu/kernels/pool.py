@@ -8,8 +8,8 @@ from depute.delegates.gpu.kernels.reduce import JOIN, identity
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 from depute.lower.primitives import Pool
-from depute.ops.quantized import zero_of
-from depute.ops.window import Window
+from depute.ops.helpers.quantized import zero_of
+from depute.ops.helpers.window import Window
 
 
 def pool(s: Shader, image: View, layer: Pool, epilogue: Epilogue) -> None:

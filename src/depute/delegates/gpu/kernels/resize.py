@@ -7,7 +7,7 @@ from depute.delegates.gpu.index import Index, Int, quads
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 from depute.lower.primitives import Resize
-from depute.ops.quantized import zero_of
+from depute.ops.helpers.quantized import zero_of
 
 
 def resize(s: Shader, image: View, layer: Resize, epilogue: Epilogue) -> None:

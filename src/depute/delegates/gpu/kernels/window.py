@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from depute.delegates.gpu.index import Int, greatest, least
 from depute.delegates.gpu.shader import Shader
-from depute.ops.window import Window
+from depute.ops.helpers.window import Window
 
 
 class Tap(NamedTuple):

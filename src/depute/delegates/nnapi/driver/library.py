@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from depute.delegates.nnapi.driver.abi import FUNCTIONS, LANDMARKS, PREFIX, RESULTS
-from depute.runtime.machine import android_level
+from depute.system.machine import android_level
 
 VARIABLE = "DEPUTE_NNAPI_LIBRARY"
 SYSTEM_LIBRARY = "libneuralnetworks.so"

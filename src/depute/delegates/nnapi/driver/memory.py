@@ -13,7 +13,7 @@ import numpy as np
 
 from depute.delegates.nnapi.driver.library import Library
 from depute.delegates.nnapi.graph import Operand, convert
-from depute.runtime.machine import android_level
+from depute.system.machine import android_level
 
 _ALIGNMENT = 64
 

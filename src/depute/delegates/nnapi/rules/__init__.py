@@ -14,7 +14,7 @@ from depute.delegates.nnapi.rules import (  # noqa: F401  (importing a family re
 from depute.delegates.nnapi.rules.table import RULES
 from depute.errors import PrepareError
 from depute.model import Node, Tensor
-from depute.ops.checks import require, require_quantization
+from depute.ops.helpers.checks import require, require_quantization
 
 
 def refusal(node: Node, dialect: Dialect) -> str | None:

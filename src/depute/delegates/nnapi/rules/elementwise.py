@@ -11,7 +11,7 @@ from depute.delegates.nnapi.builder import (
 from depute.delegates.nnapi.graph import SIGNED, Grid, Operand
 from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node
-from depute.ops.checks import require
+from depute.ops.helpers.checks import require
 
 NONE = FUSE_CODES["NONE"]
 
@@ -77,8 +77,8 @@ def fixed_grid(b: Builder, name: str) -> Grid:
     require(grid.type == b.input().grid.type, "its input and its output differ in type")
     steps, zero_point = (256, 0) if name in ("LOGISTIC", "SOFTMAX") else (128, 128)
     wanted = Grid(grid.type, 1 / steps, zero_point - 128 * (grid.type == SIGNED))
-    complaint = f"its output's range is not {'0' if steps == 256 else '-1'} to 1 in 256 steps"
-    require(grid == wanted or not grid.is_quantized, complaint)
+    message = f"its output's range is not {'0' if steps == 256 else '-1'} to 1 in 256 steps"
+    require(grid == wanted or not grid.is_quantized, message)
     return grid
 
 

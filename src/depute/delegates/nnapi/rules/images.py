@@ -8,10 +8,10 @@ from depute.delegates.nnapi.builder import Builder, fuse_code
 from depute.delegates.nnapi.graph import Operand
 from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node, Shape
-from depute.ops.checks import require
-from depute.ops.pooling import pool_windows
-from depute.ops.resize import samples
-from depute.ops.window import Windows
+from depute.ops.helpers.checks import require
+from depute.ops.helpers.window import Windows
+from depute.ops.layers.pooling import pool_windows
+from depute.ops.layers.resize import samples
 
 SAME, VALID = 1, 2
 # Drivers add these up in 32 bits.

@@ -10,8 +10,8 @@ from depute.delegates.nnapi.graph import INTEGER, PER_CHANNEL, Grid, Operand
 from depute.delegates.nnapi.rules.images import VALID, padding_and_strides
 from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node, Tensor
-from depute.ops.checks import require
-from depute.ops.convolution import (
+from depute.ops.helpers.checks import require
+from depute.ops.layers.convolution import (
     TRANSPOSE_BIAS,
     conv_windows,
     transposed_operands,

@@ -7,12 +7,12 @@ from depute.delegates.nnapi.builder import Builder, fuse_code
 from depute.delegates.nnapi.graph import Operand
 from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node
-from depute.ops.checks import constant, require
-from depute.ops.gathering import gather_axes
-from depute.ops.joining import join_axis, paddings
-from depute.ops.reshaping import batch_blocks, permutation, reversed_region
-from depute.ops.slicing import parts, sliced_input
-from depute.ops.window import Region
+from depute.ops.helpers.checks import constant, require
+from depute.ops.helpers.window import Region
+from depute.ops.movement.gathering import gather_axes
+from depute.ops.movement.joining import join_axis, paddings
+from depute.ops.movement.reshaping import batch_blocks, permutation, reversed_region
+from depute.ops.movement.slicing import parts, sliced_input
 
 
 @rule("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "READ_VARIABLE", "ASSIGN_VARIABLE")

@@ -11,8 +11,8 @@ from depute.delegates.nnapi.rules.images import VALID
 from depute.delegates.nnapi.rules.layers import bias_grid
 from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node
-from depute.ops.checks import require
-from depute.ops.reduction import arg_axis, reduced_axes
+from depute.ops.helpers.checks import require
+from depute.ops.reductions.reduction import arg_axis, reduced_axes
 
 ARG_EXTREMES = {"ARG_MAX": "ARGMAX", "ARG_MIN": "ARGMIN"}
 # More 8-bit terms could overflow a sum of 32 bits.

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from depute.delegates.simd.codegen.link import machine_code
+from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.kernel import Kernel
 from depute.delegates.simd.launch.image import Image, Literal, Scratch
 from depute.delegates.simd.schedule.stages import Call, Stage, merged
 from depute.delegates.simd.view import Buffer, Sliding
 from depute.runtime.arena import ALIGNMENT
 
 
-def assemble(stages: Sequence[Stage], complaints: list[str], isa: Isa, threads: int) -> Image:
+def assemble(stages: Sequence[Stage], error_messages: list[str], isa: Isa, threads: int) -> Image:
     kernels = list(dict.fromkeys(call.kernel for stage in stages for call in stage.calls()))
     module, names = module_of(kernels, isa)
     text, entries = machine_code(module, isa.architecture, isa.features)
@@ -25,7 +25,7 @@ def assemble(stages: Sequence[Stage], complaints: list[str], isa: Isa, threads: 
     return Image(
         text,
         regions=[(type(region).__name__, *region) for region in tables.regions],
-        complaints=complaints,
+        error_messages=error_messages,
         pointers=b"".join(part.tobytes() for part in tables.pointers),
         calls=b"".join(part.tobytes() for part in tables.calls),
         tasks=_bounds(calls for stage in sizes for calls in stage),

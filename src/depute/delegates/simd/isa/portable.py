@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from depute.delegates.simd.ir import BITS, Index, Vec, concatenate, element_of
+from depute.delegates.simd.emit.ir import BITS, Index, Vec, concatenate, element_of
 
 if TYPE_CHECKING:
-    from depute.delegates.simd.kernel import Kernel
+    from depute.delegates.simd.emit.kernel import Kernel
 
 # Adding this to a small float leaves it rounded, as an integer in the low bits.
 ROUNDER = 1.5 * 2**23

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from depute.delegates.simd.ir import Vec, concatenate
+from depute.delegates.simd.emit.ir import Vec, concatenate
 from depute.delegates.simd.isa.portable import Grid, Isa
 
 if TYPE_CHECKING:
-    from depute.delegates.simd.kernel import Kernel
+    from depute.delegates.simd.emit.kernel import Kernel
 
 # LLVM's names for an instruction on 4, 8 and 16 lanes.
 _INTRINSICS = {

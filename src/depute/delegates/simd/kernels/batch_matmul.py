@@ -1,8 +1,8 @@
 """Products of two float tensors that are both computed, so that neither can be packed."""
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.kernel import Kernel
-from depute.delegates.simd.real import Real
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.kernel import Kernel
+from depute.delegates.simd.emit.real import Real
 from depute.delegates.simd.tiling import choose_tile, panel_width
 from depute.delegates.simd.view import View
 

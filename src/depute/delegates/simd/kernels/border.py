@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.view import Ring, View
 
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, concatenate, ravel, unravel
-from depute.delegates.simd.kernel import Kernel, Span
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.ir import Int, concatenate, ravel, unravel
+from depute.delegates.simd.emit.kernel import Kernel, Span
+from depute.delegates.simd.emit.real import Real
 from depute.delegates.simd.kernels.product import Product, steps_together, words_in
 from depute.delegates.simd.kernels.reduce import across_lanes
-from depute.delegates.simd.real import Real
 from depute.delegates.simd.tiling import choose_tile, is_scattered, panel_width
 from depute.delegates.simd.view import View
 from depute.delegates.simd.weights import Filters

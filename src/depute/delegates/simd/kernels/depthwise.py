@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, Vec, concatenate, element_of
-from depute.delegates.simd.kernel import Kernel, Place, groups
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.ir import Int, Vec, concatenate, element_of
+from depute.delegates.simd.emit.kernel import Kernel, Place, groups
 from depute.delegates.simd.view import View
 from depute.delegates.simd.weights import Filters
-from depute.ops.window import Window, Windows
+from depute.ops.helpers.window import Window, Windows
 
 ALL = slice(None)
 # Taps along a row are unrolled, in groups of up to this many.

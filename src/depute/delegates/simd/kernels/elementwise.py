@@ -1,7 +1,7 @@
 """An epilogue alone, which is also how data is copied, converted and filled."""
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.kernel import Kernel
 
 
 def elementwise(k: Kernel, epilogue: Epilogue) -> None:

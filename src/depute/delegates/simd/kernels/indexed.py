@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from operator import add
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, element_of
-from depute.delegates.simd.kernel import Fault, Kernel, Place
-from depute.delegates.simd.real import read_real
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.ir import Int, element_of
+from depute.delegates.simd.emit.kernel import Fault, Kernel, Place
+from depute.delegates.simd.emit.real import read_real
 from depute.delegates.simd.view import View
 
 

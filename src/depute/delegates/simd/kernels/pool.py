@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, Vec, element_of
-from depute.delegates.simd.kernel import Kernel, Span
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.ir import Int, Vec, element_of
+from depute.delegates.simd.emit.kernel import Kernel, Span
+from depute.delegates.simd.emit.real import Real, from_average, from_stored
 from depute.delegates.simd.kernels.reduce import COMBINE, identity
-from depute.delegates.simd.real import Real, from_average, from_stored
 from depute.delegates.simd.view import View
 from depute.lower.primitives import Pool
-from depute.ops.quantized import zero_of
-from depute.ops.window import Window
+from depute.ops.helpers.quantized import zero_of
+from depute.ops.helpers.window import Window
 
 
 def pool(k: Kernel, image: View, layer: Pool, epilogue: Epilogue) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from depute.delegates.simd.ir import BITS, Int, Vec, element_of, ravel
-from depute.delegates.simd.kernel import Kernel, groups
+from depute.delegates.simd.emit.ir import BITS, Int, Vec, element_of, ravel
+from depute.delegates.simd.emit.kernel import Kernel, groups
 from depute.delegates.simd.kernels.reduce import across_lanes
 from depute.delegates.simd.tiling import uses_matrices
 from depute.delegates.simd.view import View

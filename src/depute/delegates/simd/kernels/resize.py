@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, Vec
-from depute.delegates.simd.kernel import Kernel, Span
-from depute.delegates.simd.real import Real, from_average, read_real
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.ir import Int, Vec
+from depute.delegates.simd.emit.kernel import Kernel, Span
+from depute.delegates.simd.emit.real import Real, from_average, read_real
 from depute.delegates.simd.view import View
 from depute.lower.primitives import Resize
-from depute.ops.quantized import zero_of
-from depute.ops.resize import Samples
+from depute.ops.helpers.quantized import zero_of
+from depute.ops.layers.resize import Samples
 
 
 def resize(k: Kernel, image: View, layer: Resize, epilogue: Epilogue) -> None:

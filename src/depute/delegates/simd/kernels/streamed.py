@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, Vec, unravel
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.ir import Int, Vec, unravel
+from depute.delegates.simd.emit.kernel import Kernel
+from depute.delegates.simd.emit.real import Real
 from depute.delegates.simd.kernels.product import Product, steps_together, words_in
-from depute.delegates.simd.real import Real
 from depute.delegates.simd.tiling import choose_tile, panel_width
 from depute.delegates.simd.view import Buffer, View
 from depute.delegates.simd.weights import Filters

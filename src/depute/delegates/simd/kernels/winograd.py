@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.ir import Int, Vec, element_of, unravel
-from depute.delegates.simd.kernel import Kernel, Span
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.ir import Int, Vec, element_of, unravel
+from depute.delegates.simd.emit.kernel import Kernel, Span
 from depute.delegates.simd.kernels.product import Product, words_in
 from depute.delegates.simd.tiling import panel_width
 from depute.delegates.simd.view import Buffer, View

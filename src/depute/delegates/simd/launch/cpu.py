@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from depute.delegates.simd.launch.code import Code, Executable
-from depute.runtime import machine
+from depute.system import machine
 
 X86, ARM = "x86_64", "aarch64"
 _ARCHITECTURES = {"x86_64": X86, "amd64": X86, "aarch64": ARM, "arm64": ARM}

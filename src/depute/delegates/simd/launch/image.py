@@ -14,7 +14,7 @@ class Image(NamedTuple):
     # The memory that kernels use. Each is the name of one of the classes below, and its fields.
     regions: list[tuple[Any, ...]]
     # What each number means that a kernel may leave in `Flags`, counting from 1.
-    complaints: list[str]
+    error_messages: list[str]
     pointers: bytes  # (region, offset)
     calls: bytes  # (offset in `text`, first pointer, first unit of work, one past the last)
     tasks: bytes

@@ -46,7 +46,7 @@ class Program:
         shared: SharedScratch,
     ) -> None:
         self._code = Executable(Code(image.text, {}))
-        self._complaints, self._flags = image.complaints, np.zeros(2, np.int32)
+        self._error_messages, self._flags = image.error_messages, np.zeros(2, np.int32)
         self._shared, self._regions = shared, list[np.ndarray]()
         blocks = [arena.Block(*block) for block in _each(image, Scratch)]
         places, size = arena.layout(blocks)
@@ -77,7 +77,7 @@ class Program:
             launch(job)
             if number := flags[0]:
                 flags[0] = 0
-                raise InvokeError(self._complaints[number - 1])
+                raise InvokeError(self._error_messages[number - 1])
 
         def run_on_borrowed() -> None:
             loan = self._shared.take(self._borrows)

@@ -13,9 +13,9 @@ from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.launch.program import Constants, Program
 from depute.delegates.simd.launch.scratch import SharedScratch
 from depute.model import Node, Tensor
-from depute.runtime import machine
 from depute.runtime.cache import cached
 from depute.runtime.delegate import Partition
+from depute.system import machine
 
 
 class Target:
@@ -39,10 +39,10 @@ class Target:
         threads = min(partition.num_threads, machine.usable_cores())  # more would only take turns
         keep = digest.watch_graph(partition.nodes)
         graph = digest.of_graph(partition.nodes, partition.inputs, partition.outputs)
-        homes = _homes(arrays)
-        subject = "program", *self._identity(), threads, graph, *homes
+        aliases = _aliases(arrays)
+        subject = "program", *self._identity(), threads, graph, *aliases
         image = cached(
-            subject, lambda: (*_compiler().compile(partition, self._isa, threads, homes),), keep
+            subject, lambda: (*_compiler().compile(partition, self._isa, threads, aliases),), keep
         )
         program = Program(
             Image(*image), arrays, Constants(_tensors(partition), keep), self._scratch
@@ -57,7 +57,7 @@ def _compiler() -> ModuleType:
     return import_module("depute.delegates.simd.compiler")
 
 
-def _homes(arrays: Sequence[np.ndarray]) -> list[int]:
+def _aliases(arrays: Sequence[np.ndarray]) -> list[int]:
     """For each array, the first that it is: a cache may be both an input and an output."""
     first: dict[tuple, int] = {}
     return [first.setdefault((a.ctypes.data, a.nbytes), i) for i, a in enumerate(arrays)]

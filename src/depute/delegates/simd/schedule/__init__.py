@@ -23,10 +23,10 @@ def schedule(
     ends: Sequence[Tensor],
     isa: Isa,
     threads: int,
-    homes: Sequence[int] = (),
+    aliases: Sequence[int] = (),
 ) -> Workspace:
-    """`ends` are the partition's inputs and outputs, and `homes` is as `Workspace` has it."""
-    w = Workspace(ends, isa, threads, homes)
+    """`ends` are the partition's inputs and outputs, and `aliases` is as `Workspace` has it."""
+    w = Workspace(ends, isa, threads, aliases)
     w.formats |= layout.choose_formats(primitives, isa)
     w.places |= choose_places(primitives, ends)
     for step in bands.chained(w, primitives, ends):
@@ -67,10 +67,10 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
             w.emit(batch_matmul, w.view(a), w.view(b), w.epilogue(primitive))
         case p.Attention():
             attention.add(w, primitive)
-        case p.Gather(input=x, indices=indices, complaint=complaint):
-            w.emit(gather, w.table(x), w.view(indices), w.fault(complaint), w.epilogue(primitive))
-        case p.Slice(input=x, start=start, complaint=complaint):
-            w.emit(take_slice, w.view(x), w.view(start), w.fault(complaint), w.epilogue(primitive))
+        case p.Gather(input=x, indices=indices, message=message):
+            w.emit(gather, w.table(x), w.view(indices), w.fault(message), w.epilogue(primitive))
+        case p.Slice(input=x, start=start, message=message):
+            w.emit(take_slice, w.view(x), w.view(start), w.fault(message), w.epilogue(primitive))
         case p.Loop():
             _loop(w, primitive)
         case _:

@@ -15,7 +15,7 @@ from depute.delegates.simd.schedule.workspace import Workspace
 from depute.delegates.simd.view import Buffer, Ring
 from depute.lower import primitives as p
 from depute.model import Tensor
-from depute.ops.window import Window
+from depute.ops.helpers.window import Window
 
 Link = p.Conv | p.Depthwise | p.Pool
 Head = Link | p.Map

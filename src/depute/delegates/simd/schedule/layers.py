@@ -4,8 +4,8 @@ from dataclasses import replace
 from itertools import product
 
 from depute.delegates.simd import winograd
-from depute.delegates.simd.epilogue import Epilogue
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.kernels.conv import bias_alone, conv
 from depute.delegates.simd.kernels.depthwise import depthwise
 from depute.delegates.simd.kernels.elementwise import elementwise_rows
@@ -18,7 +18,7 @@ from depute.delegates.simd.schedule.workspace import Workspace
 from depute.delegates.simd.view import Buffer, Ring, View
 from depute.delegates.simd.weights import Filters, activation_type
 from depute.lower import primitives as p
-from depute.ops.window import Region, Window, Windows
+from depute.ops.helpers.window import Region, Window, Windows
 from depute.runtime.arena import ALIGNMENT
 
 ALL = slice(None)

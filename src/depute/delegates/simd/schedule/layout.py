@@ -19,8 +19,8 @@ from depute.lower.primitives import (
 )
 from depute.lower.strided import dense_strides
 from depute.model import Shape, Tensor
-from depute.ops.quantized import scale_of, zero_of
-from depute.ops.window import Window
+from depute.ops.helpers.quantized import scale_of, zero_of
+from depute.ops.helpers.window import Window
 from depute.runtime.arena import ALIGNMENT
 
 # The padding above, below, left and right of an image.

@@ -1,6 +1,6 @@
 """Primitives that only move data."""
 
-from depute.delegates.simd.epilogue import Epilogue
+from depute.delegates.simd.emit.epilogue import Epilogue
 from depute.delegates.simd.kernels.elementwise import elementwise
 from depute.delegates.simd.kernels.indexed import update_slice
 from depute.delegates.simd.schedule.layout import Stored
@@ -31,6 +31,6 @@ def update(w: Workspace, layer: p.UpdateSlice) -> None:
     output, target = layer.output, w.output(layer.output)
     w.move(output, w.view(layer.input), target)
     axis, start = layer.checked_axis, w.view(layer.start)
-    faults = {} if axis is None else {axis: w.fault(layer.complaint)}
+    faults = {} if axis is None else {axis: w.fault(layer.message)}
     epilogue = Epilogue(target, stored_in(output, Result(value_type(output))), {})
     w.emit(update_slice, w.view(layer.update), start, faults, epilogue)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from depute.delegates.simd.kernel import Kernel
+from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.view import Buffer
 
 # In instructions: what it takes to be worth another thread's cache misses, and worth waking one.

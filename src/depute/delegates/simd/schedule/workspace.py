@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from depute.delegates.simd.epilogue import Epilogue
+from depute.delegates.simd.emit.epilogue import Epilogue
+from depute.delegates.simd.emit.kernel import Fault, Kernel
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.kernel import Fault, Kernel
 from depute.delegates.simd.kernels.border import border
 from depute.delegates.simd.kernels.elementwise import elementwise
 from depute.delegates.simd.kernels.transpose import transpose, turns_over
@@ -19,27 +19,27 @@ from depute.delegates.simd.view import Buffer, View
 from depute.lower import primitives as p
 from depute.lower.expression import Load, Result, loaded, stored_in, value_type
 from depute.model import Tensor
-from depute.ops.quantized import dequantize
-from depute.ops.window import Region
+from depute.ops.helpers.quantized import dequantize
+from depute.ops.helpers.window import Region
 
 
 class Workspace:
     def __init__(
-        self, ends: Sequence[Tensor], isa: Isa, threads: int, homes: Sequence[int] = ()
+        self, ends: Sequence[Tensor], isa: Isa, threads: int, aliases: Sequence[int] = ()
     ) -> None:
-        """`homes` has, for each of the ends, the position of the first with the same memory."""
+        """`aliases` has, for each of the ends, the position of the first with the same memory."""
         self.isa, self.threads = isa, threads
         self.stages: list[Stage] = []
         # What kernels may find wrong with their data. They go on safely, and leave a number.
-        self.complaints: list[str] = []
+        self.error_messages: list[str] = []
         self._flags = Buffer(8, Flags())
         # Wishes for the tensors that have no memory yet: a format, or a part of another tensor.
         self.formats: dict[Tensor, Format] = {}
         self.places: dict[Tensor, tuple[Tensor, Region]] = {}
         buffers = [Buffer(tensor.nbytes, External(i)) for i, tensor in enumerate(ends)]
         self.stored = {
-            t: Stored(layout.external(t, buffers[home], t.shape, t.dtype))
-            for t, home in zip(ends, homes or range(len(ends)), strict=True)
+            t: Stored(layout.external(t, buffers[alias], t.shape, t.dtype))
+            for t, alias in zip(ends, aliases or range(len(ends)), strict=True)
         }
         # Matrices that are also stored with their rows as columns.
         self.turned: dict[Tensor, View] = {}
@@ -56,9 +56,9 @@ class Workspace:
     def emit(self, generate: Callable[..., None], *arguments: Any) -> None:
         self.add(self.kernel(generate, *arguments))
 
-    def fault(self, complaint: str) -> Fault:
-        self.complaints.append(complaint)
-        return Fault(self._flags, len(self.complaints))
+    def fault(self, message: str) -> Fault:
+        self.error_messages.append(message)
+        return Fault(self._flags, len(self.error_messages))
 
     def move(self, output: Tensor, source: View, target: View) -> None:
         """`output` gives the scale, if the target is quantized."""

@@ -1,0 +1,1 @@
+"""What the families of operators share: checks of operands, windows and integer arithmetic."""

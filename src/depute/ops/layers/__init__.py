@@ -1,0 +1,1 @@
+"""A network's layers: convolutions, matrix products, pools, norms and embeddings."""

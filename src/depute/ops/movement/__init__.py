@@ -1,0 +1,1 @@
+"""Operators that copy, rearrange or fill in elements."""

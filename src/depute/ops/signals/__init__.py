@@ -1,0 +1,1 @@
+"""Operators for spectra, sound and text."""

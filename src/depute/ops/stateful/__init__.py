@@ -1,0 +1,1 @@
+"""Operators that remember something from run to run."""

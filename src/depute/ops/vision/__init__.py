@@ -1,0 +1,1 @@
+"""The last steps of detectors, and operators that align their regions."""

@@ -1,0 +1,1 @@
+"""Which delegates are asked, in what order, and which nodes each one gets."""

@@ -1,0 +1,1 @@
+"""Schedules partitions, binds them to memory, runs them and falls back."""

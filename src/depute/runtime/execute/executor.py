@@ -1,0 +1,324 @@
+"""Runs one subgraph, and plans it again after a resize, a failure or a wrong guess at a shape."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from depute.errors import InvokeError, PrepareError
+from depute.model import Shape, Tensor
+from depute.model.file import mapping_of, stamp_of
+from depute.ops.memory import check_room
+from depute.runtime.arena import Reused
+from depute.runtime.delegate import Delegate
+from depute.runtime.delegation.chain import Chain
+from depute.runtime.execute.bindings import Bound, with_copies
+from depute.runtime.execute.context import Context
+from depute.runtime.execute.host import Step, Values, WrongGuess, flat
+from depute.runtime.execute.plan import Failure, Plan, cleared, new_array
+from depute.runtime.reference import Reference
+from depute.runtime.resolve.resolved import Resolved
+from depute.runtime.resolve.resolver import Resolver
+from depute.system import fork
+
+REMEMBERED_SHAPES = 8
+
+
+class _Outdated(Exception):
+    """The plan should be made again before it runs."""
+
+
+@dataclass(frozen=True)
+class _Ready:
+    plan: Plan
+    buffers: dict[int, np.ndarray]
+    # What checks the plan before its steps, and what commits its state after them.
+    checks: list[Step]
+    commits: list[Step]
+
+
+class Executor:
+    def __init__(self, context: Context, index: int) -> None:
+        self.stored = context.model.subgraphs[index]
+        # The arrays of the tensors that outlive a run and keep their shapes, by index.
+        self.buffers: dict[int, np.ndarray] = {}
+        # The shapes that were asked for, where they differ from the file's.
+        self.shapes: dict[int, Shape] = {}
+        # The inputs and outputs that are in a caller's device buffers, by index.
+        self.bound: dict[int, Bound] = {}
+        # For an output, the input whose array it ends up in, and that array.
+        self._carried: dict[int, tuple[int, np.ndarray]] = {}
+        self._context, self._chain, self._index = context, context.chain, index
+        self._resolver = Resolver(context.model, context.resources, partial(_run_once, context))
+        self._known_dynamic = 0
+        self._ready: _Ready | None = None
+        self._steps: list[Step] = []
+        self._recent: dict[frozenset, _Ready] = {}
+        # A new plan finds its inputs and outputs where the last one had them.
+        self._arrays = WeakValueDictionary[tuple[int, Shape], np.ndarray]()
+        # The shapes of an input or an output share its memory.
+        self._memory = defaultdict[int, Reused](Reused)
+
+    @property
+    def plan(self) -> Plan | None:
+        """None until `allocate`, and again after a resize."""
+        return self._ready.plan if self._ready else None
+
+    @property
+    def is_allocated(self) -> bool:
+        """Whether `allocate` has nothing to do."""
+        return (plan := self.plan) is not None and plan.delegates is self._chain.delegates
+
+    def shape(self, index: int) -> Shape:
+        if not (plan := self.plan):
+            return self.shapes.get(index, self.stored.tensors[index].shape)
+        tensor = plan.graph.tensors[index]
+        return plan.values[tensor].shape if tensor.is_dynamic else tensor.shape
+
+    def resize(self, index: int, shape: Shape) -> None:
+        if shape != self.shape(index):
+            self.shapes[index] = shape
+            if shape == self.stored.tensors[index].shape:
+                del self.shapes[index]
+            self._ready, self.buffers = None, {}
+
+    def allocate(self) -> Plan:
+        """Does nothing unless a shape or the delegates changed."""
+        ready = self._ready
+        if ready is None:
+            ready = self._recent.get(frozenset(self.shapes.items()))
+            plan = self._adopt(ready) if ready else self._resolve(guess=True)
+            for graph in plan.graph.walk():  # as in LiteRT, new shapes start from zero
+                for key in graph.state_keys.values():
+                    cleared(self._context.resources.entries[key], key)
+            return self.allocate()
+        if ready.plan.delegates is not self._chain.delegates:
+            return self._prepare(ready.plan.graph)
+        return ready.plan
+
+    def invoke(self) -> None:
+        """No step writes to the inputs, and state can be taken back: starting over is safe."""
+        while True:
+            ready = self._ready
+            if ready is None or ready.plan.delegates is not self._chain.delegates:
+                self.allocate()
+                continue
+            try:
+                for step in self._steps:
+                    step()
+                return
+            except BaseException as error:
+                self._context.resources.roll_back()
+                if not isinstance(error, Exception):
+                    raise
+                cause = ready.plan.blame(step, error)
+            self._recover(ready.plan, cause)
+
+    def bind(self, index: int, owner: Delegate, buffer: object) -> None:
+        """After `allocate`, which settles the delegates that there are to choose from."""
+        assert self._ready
+        if any(i != index and bound.buffer is buffer for i, bound in self.bound.items()):
+            raise ValueError("the buffer is bound to another tensor")
+        self.bound[index] = Bound.of(owner, buffer, _array_to_bind(self._ready, index))
+        self._adopt(self._ready)
+
+    def unbind(self, index: int) -> None:
+        if self.bound.pop(index, None) and self._ready:
+            self._adopt(self._ready)
+
+    def carry(self, array: np.ndarray, before: int, after: int) -> None:
+        """The array is the input `before`, and once a run is over it holds the output `after`.
+
+        Several subgraphs can share a KV cache this way. Call it before `allocate`.
+        """
+        assert not self._recent
+        self._carried[after] = before, array
+
+    def values(self) -> dict[int, np.ndarray] | None:
+        """`buffers`, and the tensors whose shapes vary. None before `allocate`."""
+        if not (plan := self.plan):
+            return None
+        tensors = enumerate(plan.graph.tensors)
+        varying = {i: plan.values[t] for i, t in tensors if t.is_dynamic and t in plan.values}
+        return self.buffers | varying
+
+    def restore(self, values: Mapping[int, np.ndarray]) -> None:
+        """Allocates, and takes on what `values` gave in another executor."""
+        plan = self.allocate()
+        if any(i in self.buffers and self.buffers[i].shape != x.shape for i, x in values.items()):
+            self._known_dynamic -= 1  # so that guessing resumes
+            plan = self._resolve(guess=False)
+        for index, value in values.items():
+            if index in self.buffers:
+                self.buffers[index][...] = value
+            elif (tensor := plan.graph.tensors[index]).is_dynamic:
+                plan.values[tensor] = value.copy()
+
+    def release(self) -> None:
+        """Lets go of the delegates' steps. The tensors can still be read."""
+        self._recent.clear()
+        self._steps.clear()
+        self.bound.clear()
+        if self._ready:
+            self._ready.plan.release()
+
+    def _recover(self, plan: Plan, error: Exception) -> None:
+        if isinstance(error, Failure):
+            self._drop(error)
+        elif isinstance(error, _Outdated):
+            self._resolve(guess=True)
+        elif isinstance(error, WrongGuess | InvokeError) and plan.graph.guessed:
+            # Any error may stem from a guess. If the values were at fault, guessing resumes.
+            self._known_dynamic -= isinstance(error, InvokeError)
+            self._resolve(guess=False)
+        else:
+            raise InvokeError(str(error)) if isinstance(error, WrongGuess) else error
+
+    def _drop(self, failure: Failure) -> None:
+        stamp_of(self._context.model.content)  # raises if the file is to blame
+        if type(failure.delegate) is Reference:  # nothing is left to fall back on
+            raise failure.error
+        self._chain.drop(failure.delegate, failure.stage, failure.error)
+
+    @fork.held_off
+    def _resolve(self, guess: bool) -> Plan:
+        stamp_of(self._context.model.content)  # raises if the constants have changed
+        dynamic_nodes = self._context.dynamic_nodes if guess else None
+        if guess:
+            self._known_dynamic = len(self._context.dynamic_nodes)
+        try:
+            graph = self._resolver.resolve(self._index, self.shapes, dynamic_nodes)
+            return self._prepare(graph, is_watching=not guess)
+        except PrepareError as error:
+            if not (guess and self._resolver.guessed):
+                raise PrepareError(str(error)) from error.__cause__
+        except MemoryError:
+            raise PrepareError("there is not enough memory for the model's tensors") from None
+        return self._resolve(guess=False)
+
+    @fork.held_off
+    def _prepare(self, graph: Resolved, is_watching: bool = False) -> Plan:
+        stamp_of(self._context.model.content)
+        ends = [graph.tensors[t.index] for t in (*self.stored.inputs, *self.stored.outputs)]
+        ends = [t for t in dict.fromkeys(ends) if t.data is None and t not in graph.state_keys]
+        check_room(sum(tensor.nbytes for tensor in ends))
+        own = {t: index for index, t in reversed(list(enumerate(graph.tensors)))}
+        own.update(zip(graph.inputs, (tensor.index for tensor in self.stored.inputs), strict=True))
+        given, carried = self._carried_arrays(graph)
+        updated = {after for _, after in carried}
+        given |= {t: self._array(own[t], t) for t in ends if t not in given and t not in updated}
+        shapes = [tensor.shape for tensor in graph.inputs]
+        offered = [n for each in graph.walk() for n in each.nodes if n not in each.hosted]
+        stored = cache(lambda: self._context.choices.load(self._index, shapes))
+        while True:
+            if not self._chain.delegates:
+                raise RuntimeError("the interpreter is closed")
+            lineup = self._chain.lineup(self._context.threads, stored, offered)
+            try:
+                plan = Plan(self._context, graph, given, lineup, carried)
+                break
+            except Failure as error:
+                failure = error
+            self._drop(failure)
+        buffers = {
+            index: plan.values[tensor]
+            for index, tensor in enumerate(graph.tensors)
+            if tensor in plan.lasting and tensor.data is None and not tensor.is_dynamic
+        }
+        checks = self._checks(plan, is_watching)
+        return self._adopt(_Ready(plan, buffers, checks, self._commits(plan)))
+
+    def _carried_arrays(self, graph: Resolved) -> tuple[Values, list[tuple[Tensor, Tensor]]]:
+        """The arrays of the carried inputs, and each input with the output that follows it."""
+        arrays, pairs = {}, []
+        for index, (first, array) in self._carried.items():
+            before, after = graph.tensors[first], graph.tensors[index]
+            for tensor in (before, after):
+                if tensor.is_dynamic or (tensor.shape, tensor.dtype) != (array.shape, array.dtype):
+                    wanted = f"{array.dtype} {[*array.shape]}"
+                    raise PrepareError(f"tensor {tensor.index} is not {wanted}")
+            arrays[before] = array
+            pairs.append((before, after))
+        return arrays, pairs
+
+    def _array(self, index: int, tensor: Tensor) -> np.ndarray:
+        array = self._arrays.get((index, tensor.shape))
+        if array is None:
+            array = self._arrays[index, tensor.shape] = new_array(tensor, self._memory[index])
+        return array
+
+    def _adopt(self, ready: _Ready) -> Plan:
+        for index, (owner, buffer, array, _) in self.bound.items():
+            if _array_to_bind(ready, index) is not array:
+                self.bound[index] = Bound.of(owner, buffer, ready.buffers[index])
+        # A mapped file may be written to before a run or during it.
+        file = mapping_of(self._context.model.content)
+        same: list[Any] = [] if file is None else [file.stamp]
+        steps = with_copies(ready.plan, self.bound)
+        self._steps = [*same, *ready.checks, *steps, *same, *ready.commits]
+        key = frozenset(self.shapes.items())
+        self._recent.pop(key, None)
+        self._recent[key] = self._ready = ready
+        self.buffers = ready.buffers
+        if len(self._recent) > REMEMBERED_SHAPES:
+            del self._recent[next(iter(self._recent))]
+        return ready.plan
+
+    def _checks(self, plan: Plan, is_watching: bool) -> list[Step]:
+        """A plan that guesses nothing shows which guesses were wrong. The rest are then made."""
+        context, resources = self._context, self._context.resources
+        known, generation, runs = self._known_dynamic, resources.generation, count()
+        held = [(key, plan.values[tensor]) for tensor, key in plan.graph.state_keys.items()]
+
+        def begin() -> None:
+            context.passes = 0
+            if is_watching and next(runs) and len(context.dynamic_nodes) > known:
+                raise _Outdated
+
+        def check_state() -> None:
+            if resources.generation != generation:
+                for key, array in held:
+                    if resources.entries[key] is not array:
+                        raise _Outdated
+
+        return [*([begin] if plan.graph.hosted else []), *([check_state] if held else [])]
+
+    def _commits(self, plan: Plan) -> list[Step]:
+        pairs = [
+            (flat(plan.values[before]), flat(plan.values[after]))
+            for before, after in plan.graph.new_state.items()
+            if not after.is_dynamic and after.size == before.size > 0
+        ]
+        for index, (_, array) in self._carried.items():
+            if (value := plan.values[plan.graph.tensors[index]]) is not array:
+                pairs.append((flat(array), flat(value)))
+        varying = [pair for pair in plan.graph.new_state.items() if pair[1].is_dynamic]
+
+        def commit() -> None:
+            for state, value in pairs:
+                state[:] = value
+            for before, after in varying:
+                plan.values[before][...] = plan.values[after]
+
+        steps = [commit] if pairs or varying else []
+        return [*steps, self._context.resources.commit] if plan.graph.hosted else [*steps]
+
+
+def _array_to_bind(ready: _Ready, index: int) -> np.ndarray:
+    if index not in ready.buffers:
+        raise ValueError(f"tensor {index} cannot be bound: it is constant, or its shape varies")
+    return ready.buffers[index]
+
+
+def _run_once(context: Context, index: int) -> None:
+    """An initialiser runs when the tensors are allocated, so that its variables have shapes."""
+    if not context.resources.entries.get(("once", index)):
+        with closing(Chain(["reference"], strict=True)) as chain:
+            Executor(replace(context, chain=chain, watch=None), index).invoke()
+        context.resources.entries["once", index] = True

@@ -1,0 +1,89 @@
+"""What one of Google's delegates would take of a model, in an app with the default options."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from depute.model import Model, Node, Shape, Subgraph
+from depute.targets.catalog import BY_NAME, api_level_or_default, check_target
+from depute.targets.selection import Selection, select
+from depute.targets.shapes import Inference, resized
+
+_ONLY_STATIC = "and the delegate needs static shapes"
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """For one subgraph."""
+
+    # The file's own nodes, in order, with inferred shapes.
+    nodes: tuple[Node, ...]
+    # "OP: the fact", for each node that is not delegated.
+    refusals: Mapping[Node, str]
+    partitions: list[list[Node]]
+    # The nodes that break a rule. The other refusals are due to a limit, or to `failure`.
+    unsupported: set[Node]
+    # Why LiteRT would fail to apply the delegate to this model at all.
+    failure: str | None = None
+
+
+def predict(
+    model: Model,
+    target: str,
+    subgraph: int,
+    shapes: Mapping[int, Shape],
+    api_level: int | None = None,
+    platform: str | None = None,
+) -> list[Prediction]:
+    """For `subgraph`, and then for each one that it calls. `shapes` are by tensor index."""
+    check_target(target, platform)
+    delegate, level = BY_NAME[target], api_level_or_default(api_level)
+    if not 0 <= subgraph < len(model.subgraphs):
+        raise ValueError(f"there is no subgraph {subgraph}: the model has {len(model.subgraphs)}")
+    inference = Inference(model)
+    inference.of(subgraph, shapes)
+
+    # LiteRT offers every subgraph, so one that is never called can still make it fail.
+    selections, faults = dict[int, Selection](), dict[Node, str]()
+    for index in dict.fromkeys([subgraph, *range(len(model.subgraphs))]):
+        stored, inferred = model.subgraphs[index], inference.of(index)
+        if stored.name.startswith("VALIDATION:") and index != subgraph:
+            continue
+        if delegate.needs_static_shapes:
+            chosen = select(delegate, inferred.nodes, inferred.lasting, level)
+            faults |= {n: f"{fact}, {_ONLY_STATIC}" for n, fact in inferred.dynamic.items()}
+        else:
+            chosen = select(
+                delegate, _as_stored(stored, shapes if index == subgraph else {}), (), level
+            )
+        faults = faults or {inferred.nodes[i]: fact for i, fact in chosen.unbuildable.items()}
+        selections[index] = chosen
+
+    called, predictions = [subgraph], []
+    for index in called:
+        found = _prediction(inference.of(index).nodes, selections[index], faults)
+        predictions.append(found)
+        for node in found.refusals:  # a composite that is taken whole never calls its body
+            called += (
+                i for i in dict.fromkeys(node.callees) if i in selections and i not in called
+            )
+    return predictions
+
+
+def _as_stored(subgraph: Subgraph, shapes: Mapping[int, Shape]) -> list[Node]:
+    tensors = resized(subgraph.tensors, shapes)
+    return [replace(n, inputs=tuple(tensors[t.index] for t in n.inputs)) for n in subgraph.nodes]
+
+
+def _prediction(nodes: Sequence[Node], chosen: Selection, faults: Mapping[Node, str]) -> Prediction:
+    failure = next((f"{node.label}: {fact}" for node, fact in faults.items()), None)
+    broken = chosen.unsupported | {n.index: faults[n] for n in nodes if n in faults}
+    facts = chosen.lost | broken
+    if failure:
+        facts = {node.index: f"the delegate fails on {failure}" for node in nodes} | broken
+    return Prediction(
+        tuple(nodes),
+        refusals={n: f"{n.op}: {facts[n.index]}" for n in nodes if n.index in facts},
+        partitions=[] if failure else [[nodes[i] for i in each] for each in chosen.partitions],
+        unsupported={nodes[index] for index in broken},
+        failure=failure,
+    )
