@@ -31,8 +31,8 @@ def install(monkeypatch, side):
     Scratch memory starts as NaN, so a result that depends on an unwritten byte is wrong as well.
     """
 
-    def scratch(block):
-        memory = guarded(block.size, side)
+    def scratch(_arena, _offset, size):
+        memory = guarded(size, side)
         memory[:] = 0xFF
         return memory
 
@@ -46,6 +46,4 @@ def install(monkeypatch, side):
     monkeypatch.setattr(arena, "LEAST_SHARED", math.inf)
     monkeypatch.setattr(arena, "aligned", lambda size: guarded(size, side))
     monkeypatch.setattr(arena, "in_a_row", lambda sizes: [guarded(size, side) for size in sizes])
-    monkeypatch.setattr(
-        arena, "allocate", lambda blocks, _=None: [scratch(block) for block in blocks]
-    )
+    monkeypatch.setattr(arena, "part", scratch)

@@ -31,7 +31,14 @@ class Blocks:
 
 @dataclass(frozen=True, eq=False)
 class Quantization:
-    """real = (stored - zero_point) * scale, for the whole tensor or for each index along `axis`."""
+    """How a tensor's integers stand for real numbers: real = (stored - zero_point) * scale.
+
+    Attributes:
+        scales: One for the whole tensor, or one for each index along `axis`.
+        zero_points: One for each scale.
+        axis: The axis that they go along.
+        blocks: Set if each block of neighbouring weights has a scale of its own.
+    """
 
     scales: np.ndarray
     zero_points: np.ndarray
@@ -69,21 +76,27 @@ class Sparsity:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    # Its position in the file that it came from. Signatures and `Blocks` name it by this number,
-    # wherever an edit moves it.
+    """An input, an output, a weight or an intermediate value of a model.
+
+    Attributes:
+        index: Its position in the file that it came from. Signatures and `Blocks` name it by this
+            number, wherever an edit moves it.
+        type: Its type's name in the schema, such as "INT8". `dtype` is NumPy's.
+        data: A constant's value, or None. It is flat if sparse, and bytes if the type is opaque.
+        is_dynamic: Whether its shape is known only while the model runs. `shape` is then a guess.
+        is_external: Whether it is a constant whose value is in another file, and not in `data`.
+    """
+
     index: int
     name: str
     shape: Shape
     type: str
     quantization: Quantization | None = None
-    # A constant's value. It is flat when the tensor is sparse, and bytes when its type is opaque.
     data: np.ndarray | None = field(default=None, repr=False)
     shape_signature: Shape | None = None
     is_variable: bool = False
     sparsity: Sparsity | None = None
-    # Whether the shape is known only while the model runs. `shape` is then the file's guess.
     is_dynamic: bool = False
-    # Whether it is a constant whose value is in another file. It has no `data` then.
     is_external: bool = False
     stored: Fields | None = field(default=None, repr=False)
 
@@ -106,15 +119,23 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One use of an operator in a model.
+
+    Attributes:
+        index: Its position in its subgraph.
+        op: The operator's name in the schema, such as "CONV_2D", or a custom operator's own.
+        options: Its options, by their names in the schema.
+        omitted: The positions of the optional inputs that were left out of `inputs`.
+        custom_options: A custom operator's options as bytes. It is None for a builtin operator.
+    """
+
     subgraph: int
     index: int
     op: str
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     options: Mapping[str, Any] = field(default_factory=dict)
-    # The positions, in the file's list of inputs, of the optional ones that were left out.
     omitted: tuple[int, ...] = ()
-    # Set for a custom operator, and only for one.
     custom_options: bytes | None = None
     intermediates: tuple[Tensor, ...] = ()
     version: int = 1

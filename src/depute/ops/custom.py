@@ -29,9 +29,18 @@ def register_op(name: str, function: Function, *, shape: Rule | None = None) -> 
 def register_op(name: str, function: Any = None, *, shape: Rule | None = None) -> Any:
     """Supplies a custom operator to every interpreter that allocates its tensors from now on.
 
-    `function(node, *arrays)` returns an array, or a list or tuple with one for each output.
-    `shape(node)` returns their shapes in the same way. Without it, those in the file are used for
-    as long as the results have them. Leave `function` out to use this as a decorator.
+    Args:
+        name: The custom operator's name in the model.
+        function: Called as `function(node, *arrays)`. It returns an array, or a list or tuple with
+            one for each output. Leave it out to use `register_op` as a decorator.
+        shape: Called as `shape(node)`, and returns the outputs' shapes in the same way. Without
+            it, those in the file are used for as long as the results have them.
+
+    Returns:
+        The function, or the decorator.
+
+    Raises:
+        TypeError: The name is not text, or the function cannot be called.
     """
     if not isinstance(name, str):
         raise TypeError(f"register_op takes the operator's name first, not {name!r}")

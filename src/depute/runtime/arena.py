@@ -49,10 +49,14 @@ class Reused:
         return self._memory[:size]
 
 
-def allocate(blocks: Sequence[Block], reused: Reused | None = None) -> list[np.ndarray]:
+def allocate(blocks: Sequence[Block]) -> list[np.ndarray]:
     starts, size = layout(blocks)
-    memory = reused.take(size) if reused else aligned(size)
-    return [memory[at : at + block.size] for at, block in zip(starts, blocks, strict=True)]
+    memory = aligned(size)
+    return [part(memory, at, block.size) for at, block in zip(starts, blocks, strict=True)]
+
+
+def part(memory: np.ndarray, offset: int, size: int) -> np.ndarray:
+    return memory[offset : offset + size]
 
 
 def layout(blocks: Sequence[Block]) -> tuple[list[int], int]:

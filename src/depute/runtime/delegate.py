@@ -1,6 +1,6 @@
 """What a delegate is, and what it is given."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -11,12 +11,17 @@ from depute.model import Node, Tensor
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """Nodes that one delegate runs together, in an order that they can run in."""
+    """A group of nodes that one delegate runs together.
+
+    Attributes:
+        nodes: The nodes, in an order that they can run in.
+        inputs: The tensors that they read from outside. Constants are not listed: they have `data`.
+        outputs: The tensors that are needed afterwards. One of the nodes may read them too.
+        num_threads: How many CPU threads the delegate may use.
+    """
 
     nodes: tuple[Node, ...]
-    # What the nodes read from outside, apart from constants, which carry their `data`.
     inputs: tuple[Tensor, ...]
-    # What is read after them. One of the nodes may read it too.
     outputs: tuple[Tensor, ...]
     num_threads: int = 1
 
@@ -30,46 +35,82 @@ class Binding(Protocol):
 
 
 class Delegate:
-    """Takes over some of a model's operators. Subclasses set `name` and write two methods."""
+    """Runs some of a model's operators on something faster than NumPy.
+
+    A subclass sets `name`, and writes `refusal` and `prepare`. If any method raises, the delegate
+    is dropped with a warning, and the next one takes over.
+
+    Attributes:
+        name: What reports and warnings call it.
+        max_partitions: It gets only this many partitions, the largest. None is no limit.
+        min_nodes: It gets no partition with fewer nodes.
+        device: Text that names the device and its driver, or None. Reading it may open the
+            device, and raise if there is none.
+        precision: "float32" or "float16". `check` allows the second a larger error.
+        is_software: Whether it lacks real hardware, so that "auto" does not try it unmeasured.
+        runs_on_cpu: Whether `tune` should try it on several numbers of threads.
+        updates_in_place: Whether DYNAMIC_UPDATE_SLICE may get one array as its input and its
+            output, as for a KV cache. It must then write only the slice, even if it fails.
+    """
 
     name: str
-    # Of the partitions with `min_nodes` or more, the delegate gets the `max_partitions` largest.
     max_partitions: int | None = None
     min_nodes: int = 1
-    # Whether DYNAMIC_UPDATE_SLICE may be given one array as its input and its output, as a KV cache
-    # is. It must then write only the slice, even if it fails, so that the run can be repeated.
+    # Untyped, so that a subclass may have either a value or a property.
+    device: Any = None
+    precision: Any = "float32"
+    is_software: Any = False
+    runs_on_cpu: Any = False
     updates_in_place: bool = False
 
     def __init_subclass__(cls, **arguments: Any) -> None:
-        """A promise about one `prepare` does not pass to another."""
+        """`updates_in_place` is a promise about one `prepare`, and does not pass to another."""
         super().__init_subclass__(**arguments)
         if "prepare" in vars(cls) and "updates_in_place" not in vars(cls):
             cls.updates_in_place = False
 
     def refusal(self, node: Node) -> str | None:
-        """Why this delegate does not take the node, or None if it does."""
+        """Returns why the delegate does not take the node, or None if it takes it."""
         raise NotImplementedError(f"{type(self).__name__} has no refusal method")
 
     def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
-        """`refusal` for each node. Override it if a driver answers for a whole graph at once."""
+        """Returns `refusal` for each node. Override it if a driver answers for a whole graph."""
         return [self.refusal(node) for node in nodes]
 
     def prepare(
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
     ) -> Callable[[], None]:
-        """Returns the function that reads `inputs` and fills `outputs`.
+        """Gets a partition ready to run.
 
-        The arrays match the partition's tensors. They are C-contiguous, stay where they are for
-        as long as the function is used, and hold nothing of use until it is called.
+        The arrays are C-contiguous, and stay where they are for as long as the function is used.
+        They hold nothing of use until it is called.
+
+        Args:
+            partition: Nodes that the delegate has accepted.
+            inputs: A read-only array for each of the partition's inputs.
+            outputs: An array for each of its outputs.
+
+        Returns:
+            A function that reads `inputs` and fills `outputs`. It raises `InvokeError` if the
+            values are at fault.
         """
         raise NotImplementedError(f"{type(self).__name__} has no prepare method")
 
     def bind(self, array: np.ndarray, buffer: Any) -> Binding:
-        """Has what was prepared on this array use the buffer instead. It is optional."""
+        """Makes what was prepared on an array use a caller's device buffer instead. Optional.
+
+        Returns:
+            An object with `to_host()` and `to_device()`, which copy between the two. The buffer
+            is used for as long as that object lives.
+        """
         raise NotImplementedError(f"{type(self).__name__} takes no buffers")
 
+    def units(self) -> Mapping[tuple[int, int], str]:
+        """Returns the part of the device that runs each prepared node, by (subgraph, index)."""
+        return {}
+
     def close(self) -> None:
-        """Frees what `prepare` took. Called once no interpreter uses the delegate."""
+        """Frees what `prepare` took. It is called once no interpreter uses the delegate."""
 
 
 class Claim(NamedTuple):

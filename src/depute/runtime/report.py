@@ -6,17 +6,31 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class NodeReport:
+    """Where one operator runs.
+
+    Attributes:
+        subgraph: The number of its subgraph.
+        index: Its position in that subgraph.
+        op: Its name in the schema, such as "CONV_2D".
+        delegate: The name of the delegate that runs it.
+        refusals: The reason of each delegate that was asked first and declined or failed, by name.
+    """
+
     subgraph: int
     index: int
     op: str
     delegate: str
-    # The reason of each delegate that was asked first and declined, or failed, by its name.
     refusals: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Delegation:
-    # The operators that run at `invoke`.
+    """Where each of a model's operators runs.
+
+    Attributes:
+        nodes: The operators that run at `invoke`.
+        folded: Those that were computed once, beforehand, because their inputs are constant.
+    """
+
     nodes: tuple[NodeReport, ...]
-    # Those that `reference` computed once, beforehand, because their inputs are constant.
     folded: tuple[NodeReport, ...]

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from depute import errors
 from depute.errors import DelegateError, DelegateWarning
 from depute.model import Node
 from depute.runtime.delegate import Delegate
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 Request = str | Delegate | Callable[[], Delegate]
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = os.path.dirname(errors.__file__) + os.sep
 
 # With more of the nodes left on the CPU, the copies would cost an accelerator its gain.
 LEAST_SHARE = 0.9
@@ -36,6 +37,13 @@ _users_lock = threading.RLock()
 def _free_the_lock() -> None:
     global _users_lock
     _users_lock = threading.RLock()
+
+
+class Failure(Exception):
+    """A delegate raised `error` at some stage."""
+
+    def __init__(self, delegate: Delegate, stage: str, error: Exception) -> None:
+        self.delegate, self.stage, self.error = delegate, stage, error
 
 
 class Lineup(NamedTuple):
@@ -72,6 +80,8 @@ class Chain:
         self, threads: int | None, stored: Callable[[], "Choice | None"], nodes: Sequence[Node]
     ) -> Lineup:
         """`threads` is what the user asked for."""
+        if not self.delegates:
+            raise RuntimeError("the interpreter is closed")
         if not any(type(held) is _Auto for held in self.delegates):
             return Lineup(self.delegates, threads or 1)
         unproven = None
@@ -159,7 +169,7 @@ class Chain:
         for name in names:
             try:
                 made = self._named(name)
-                if made is None or getattr(made, "is_software", False):
+                if made is None or made.is_software:
                     continue
                 device_of(made)
                 if name == names[-1]:  # the plan asks it anyway, and holds it to the same share
@@ -197,9 +207,9 @@ def warn(message: str) -> None:
     warnings.warn(message, DelegateWarning, stacklevel=_callers_level())
 
 
-def device_of(delegate: object) -> str | None:
+def device_of(delegate: Delegate | None) -> str | None:
     """Asking for it opens the device, and so may fail."""
-    device = getattr(delegate, "device", None)
+    device = None if delegate is None else delegate.device
     return None if device is None else str(device)
 
 

@@ -28,7 +28,7 @@ class Partitioner:
     def __init__(self, nodes: Sequence[Node], hosted: Collection[Node]) -> None:
         """The `hosted` nodes are offered to no delegate, and keep their order."""
         self.groups = [Group((node,)) for node in nodes]
-        self.refusals: Mapping[Node, dict[str, str]] = {node: {} for node in nodes}
+        self.refusals: dict[Node, dict[str, str]] = {node: {} for node in nodes}
         self._hosted = hosted
         self._positions = {node: position for position, node in enumerate(nodes)}
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from depute.model import Tensor
 from depute.runtime.delegate import Binding, Delegate
-from depute.runtime.execute.host import Step
+from depute.runtime.execute.host import Call
 from depute.runtime.execute.plan import Plan
 
 
@@ -27,9 +27,9 @@ class Bound(NamedTuple):
         return cls(owner, buffer, array, owner.bind(array, buffer))
 
 
-def with_copies(plan: Plan, bound: Mapping[int, Bound]) -> list[Step]:
+def with_copies(plan: Plan, bound: Mapping[int, Bound]) -> list[Call]:
     """The plan's steps. `bound` is by the tensor's index."""
-    after = defaultdict[int, list[Step]](list)
+    after = defaultdict[int, list[Call]](list)
     for owner, _, array, binding in bound.values():
         tensors = {tensor for tensor, held in plan.values.items() if held is array}
         writer, step = _writer(plan, tensors)
@@ -39,7 +39,7 @@ def with_copies(plan: Plan, bound: Mapping[int, Bound]) -> list[Step]:
             delegate is not owner and tensors & {*part.inputs} for delegate, part in plan.partitions
         ):
             after[step].append(binding.to_host)
-    return [*after[-1], *(s for i, step in enumerate(plan.steps) for s in (step, *after[i]))]
+    return [*after[-1], *(s for i, step in enumerate(plan.calls) for s in (step, *after[i]))]
 
 
 def _writer(plan: Plan, tensors: set[Tensor]) -> tuple[Delegate | None, int]:

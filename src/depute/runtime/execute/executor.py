@@ -1,7 +1,7 @@
 """Runs one subgraph, and plans it again after a resize, a failure or a wrong guess at a shape."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,11 +17,13 @@ from depute.model.file import mapping_of, stamp_of
 from depute.ops.memory import check_room
 from depute.runtime.arena import Reused
 from depute.runtime.delegate import Delegate
-from depute.runtime.delegation.chain import Chain
+from depute.runtime.delegation.chain import Chain, Failure, Lineup
 from depute.runtime.execute.bindings import Bound, with_copies
 from depute.runtime.execute.context import Context
-from depute.runtime.execute.host import Step, Values, WrongGuess, flat
-from depute.runtime.execute.plan import Failure, Plan, cleared, new_array
+from depute.runtime.execute.host import Call, WrongGuess, flat
+from depute.runtime.execute.plan import Plan, bind, cleared, new_array
+from depute.runtime.execute.schedule import Schedule
+from depute.runtime.execute.scheduler import schedule
 from depute.runtime.reference import Reference
 from depute.runtime.resolve.resolved import Resolved
 from depute.runtime.resolve.resolver import Resolver
@@ -39,8 +41,8 @@ class _Ready:
     plan: Plan
     buffers: dict[int, np.ndarray]
     # What checks the plan before its steps, and what commits its state after them.
-    checks: list[Step]
-    commits: list[Step]
+    checks: list[Call]
+    commits: list[Call]
 
 
 class Executor:
@@ -58,7 +60,7 @@ class Executor:
         self._resolver = Resolver(context.model, context.resources, partial(_run_once, context))
         self._known_dynamic = 0
         self._ready: _Ready | None = None
-        self._steps: list[Step] = []
+        self._steps: list[Call] = []
         self._recent: dict[frozenset, _Ready] = {}
         # A new plan finds its inputs and outputs where the last one had them.
         self._arrays = WeakValueDictionary[tuple[int, Shape], np.ndarray]()
@@ -101,6 +103,19 @@ class Executor:
         if ready.plan.delegates is not self._chain.delegates:
             return self._prepare(ready.plan.graph)
         return ready.plan
+
+    @fork.held_off
+    def use(self, made: Schedule) -> Plan:
+        """In place of `allocate`, binds a schedule made for the same model and delegates."""
+        lineup = self._lineup(made.graph)()
+        names = tuple(delegate.name for delegate in lineup.delegates)
+        if (made.subgraph, made.delegates) != (self._index, names):
+            raise ValueError("the schedule is for another subgraph, or for other delegates")
+        for index in made.initializers:
+            _run_once(self._context, index)
+        for tensor in (t for t in self.stored.tensors if t in self.stored.inputs or t.is_variable):
+            self.resize(tensor.index, made.graph.tensors[tensor.index].shape)
+        return self._bind(made, lineup)
 
     def invoke(self) -> None:
         """No step writes to the inputs, and state can be taken back: starting over is safe."""
@@ -205,47 +220,52 @@ class Executor:
     @fork.held_off
     def _prepare(self, graph: Resolved, is_watching: bool = False) -> Plan:
         stamp_of(self._context.model.content)
-        ends = [graph.tensors[t.index] for t in (*self.stored.inputs, *self.stored.outputs)]
-        ends = [t for t in dict.fromkeys(ends) if t.data is None and t not in graph.state_keys]
-        check_room(sum(tensor.nbytes for tensor in ends))
-        own = {t: index for index, t in reversed(list(enumerate(graph.tensors)))}
-        own.update(zip(graph.inputs, (tensor.index for tensor in self.stored.inputs), strict=True))
-        given, carried = self._carried_arrays(graph)
-        updated = {after for _, after in carried}
-        given |= {t: self._array(own[t], t) for t in ends if t not in given and t not in updated}
-        shapes = [tensor.shape for tensor in graph.inputs]
-        offered = [n for each in graph.walk() for n in each.nodes if n not in each.hosted]
-        stored = cache(lambda: self._context.choices.load(self._index, shapes))
+        carried, lineup = self._carried_pairs(graph), self._lineup(graph)
         while True:
-            if not self._chain.delegates:
-                raise RuntimeError("the interpreter is closed")
-            lineup = self._chain.lineup(self._context.threads, stored, offered)
             try:
-                plan = Plan(self._context, graph, given, lineup, carried)
-                break
+                made = schedule(self._context, graph, asked := lineup(), carried)
+                return self._bind(made, asked, is_watching)
             except Failure as error:
                 failure = error
             self._drop(failure)
+
+    def _lineup(self, graph: Resolved) -> Callable[[], Lineup]:
+        """Returns a function that gives the delegates to ask, of those that are left."""
+        shapes = [tensor.shape for tensor in graph.inputs]
+        offered = [n for each in graph.walk() for n in each.nodes if n not in each.hosted]
+        stored = cache(lambda: self._context.choices.load(self._index, shapes))
+        return partial(self._chain.lineup, self._context.threads, stored, offered)
+
+    def _bind(self, made: Schedule, lineup: Lineup, is_watching: bool = False) -> Plan:
+        graph, kinds = made.graph, {buffer.tensor: buffer.kind for buffer in made.buffers}
+        given = {graph.tensors[first]: array for first, array in self._carried.values()}
+        # If an output is an input too, it has the input's index.
+        ends = {
+            graph.tensors[t.index]: t.index for t in (*self.stored.outputs, *self.stored.inputs)
+        }
+        own = {t: i for t, i in ends.items() if kinds.get(t) == "own" and t not in given}
+        check_room(sum(tensor.nbytes for tensor in own))
+        given |= {tensor: self._array(index, tensor) for tensor, index in own.items()}
+        plan = bind(made, self._context, lineup, given)
         buffers = {
             index: plan.values[tensor]
             for index, tensor in enumerate(graph.tensors)
-            if tensor in plan.lasting and tensor.data is None and not tensor.is_dynamic
+            if kinds.get(tensor) in ("own", "state", "alias") and not tensor.is_dynamic
         }
         checks = self._checks(plan, is_watching)
         return self._adopt(_Ready(plan, buffers, checks, self._commits(plan)))
 
-    def _carried_arrays(self, graph: Resolved) -> tuple[Values, list[tuple[Tensor, Tensor]]]:
-        """The arrays of the carried inputs, and each input with the output that follows it."""
-        arrays, pairs = {}, []
+    def _carried_pairs(self, graph: Resolved) -> list[tuple[Tensor, Tensor]]:
+        """Each carried input, with the output that follows it."""
+        pairs = []
         for index, (first, array) in self._carried.items():
             before, after = graph.tensors[first], graph.tensors[index]
             for tensor in (before, after):
                 if tensor.is_dynamic or (tensor.shape, tensor.dtype) != (array.shape, array.dtype):
                     wanted = f"{array.dtype} {[*array.shape]}"
                     raise PrepareError(f"tensor {tensor.index} is not {wanted}")
-            arrays[before] = array
             pairs.append((before, after))
-        return arrays, pairs
+        return pairs
 
     def _array(self, index: int, tensor: Tensor) -> np.ndarray:
         array = self._arrays.get((index, tensor.shape))
@@ -270,7 +290,7 @@ class Executor:
             del self._recent[next(iter(self._recent))]
         return ready.plan
 
-    def _checks(self, plan: Plan, is_watching: bool) -> list[Step]:
+    def _checks(self, plan: Plan, is_watching: bool) -> list[Call]:
         """A plan that guesses nothing shows which guesses were wrong. The rest are then made."""
         context, resources = self._context, self._context.resources
         known, generation, runs = self._known_dynamic, resources.generation, count()
@@ -289,16 +309,16 @@ class Executor:
 
         return [*([begin] if plan.graph.hosted else []), *([check_state] if held else [])]
 
-    def _commits(self, plan: Plan) -> list[Step]:
+    def _commits(self, plan: Plan) -> list[Call]:
         pairs = [
             (flat(plan.values[before]), flat(plan.values[after]))
-            for before, after in plan.graph.new_state.items()
+            for before, after in plan.commits()
             if not after.is_dynamic and after.size == before.size > 0
         ]
         for index, (_, array) in self._carried.items():
             if (value := plan.values[plan.graph.tensors[index]]) is not array:
                 pairs.append((flat(array), flat(value)))
-        varying = [pair for pair in plan.graph.new_state.items() if pair[1].is_dynamic]
+        varying = [pair for pair in plan.commits() if pair[1].is_dynamic]
 
         def commit() -> None:
             for state, value in pairs:

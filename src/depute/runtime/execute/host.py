@@ -15,7 +15,7 @@ from depute.runtime.resolve.resolved import Resolved
 MAX_PASSES = 10_000_000
 
 Values = dict[Tensor, np.ndarray]
-Step = Callable[[], None]
+Call = Callable[[], None]
 
 
 class WrongGuess(Exception):
@@ -23,8 +23,10 @@ class WrongGuess(Exception):
 
 
 class Callee(Protocol):
-    graph: Resolved
     values: Values
+
+    @property
+    def graph(self) -> Resolved: ...
 
     def run(self) -> None: ...
 
@@ -51,7 +53,7 @@ def _deliver(context: Context, node: Node, values: Values, results: Sequence[np.
         put(values, tensor, result)
 
 
-def operator(context: Context, node: Node, values: Values) -> Step:
+def operator(context: Context, node: Node, values: Values) -> Call:
     run = ops.DynamicNode(node, context.resources)
 
     def step() -> None:
@@ -64,7 +66,7 @@ def operator(context: Context, node: Node, values: Values) -> Step:
     return step
 
 
-def branch(context: Context, node: Node, values: Values, branches: Sequence[Callee]) -> Step:
+def branch(context: Context, node: Node, values: Values, branches: Sequence[Callee]) -> Call:
     def step() -> None:
         choice = _only(node, values[node.inputs[0]])
         choice = int(not choice) if node.op == "IF" else choice
@@ -77,7 +79,7 @@ def branch(context: Context, node: Node, values: Values, branches: Sequence[Call
     return step
 
 
-def loop(context: Context, node: Node, values: Values, test: Callee, body: Callee) -> Step:
+def loop(context: Context, node: Node, values: Values, test: Callee, body: Callee) -> Call:
     """The two callees share the arrays of their inputs."""
     carried, held, (verdict,) = body.graph.inputs, body.values, test.graph.outputs
     moves = [

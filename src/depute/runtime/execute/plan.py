@@ -1,6 +1,7 @@
-"""A resolved subgraph as a flat list of steps, on arrays that stay where they are."""
+"""Binds a `Schedule` to memory and to delegates, which makes a plan that can run."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,193 +9,156 @@ from depute.errors import InvokeError, PrepareError
 from depute.model import Node, Tensor
 from depute.ops.memory import OverLimit, check_room
 from depute.runtime import arena
-from depute.runtime.delegate import Claiming, Delegate, Partition
-from depute.runtime.delegation.chain import LEAST_SHARE, Lineup
-from depute.runtime.delegation.partition import Partitioner
-from depute.runtime.delegation.registry import BUILT_IN
+from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegation.chain import Failure, Lineup
 from depute.runtime.execute import host
 from depute.runtime.execute.context import Context
-from depute.runtime.execute.host import Step, Values
+from depute.runtime.execute.host import Call, Values
+from depute.runtime.execute.schedule import Schedule, Step
 from depute.runtime.reference import Reference
 from depute.runtime.report import Delegation, NodeReport
 from depute.runtime.resolve.resolved import Resolved
 
 
-class Failure(Exception):
-    """A delegate raised `error` at some stage."""
-
-    def __init__(self, delegate: Delegate, stage: str, error: Exception) -> None:
-        self.delegate, self.stage, self.error = delegate, stage, error
-
-
+@dataclass(eq=False)
 class Plan:
-    def __init__(
-        self,
-        context: Context,
-        graph: Resolved,
-        given: Values,
-        lineup: Lineup,
-        carried: Collection[tuple[Tensor, Tensor]] = (),
-    ) -> None:
-        """`given` has the arrays that the caller wants some of the tensors in.
+    """A schedule, with an array for each buffer and a function for each step."""
 
-        `carried` pairs one of those with an output that may be written over it, where that is safe.
-        """
-        self.graph, self.lineup = graph, lineup
-        # The plan is out of date once the chain has another tuple.
-        self.delegates = context.chain.delegates
-        self._context, self._callees = context, dict[Node, list[Plan]]()
-        self._partitioner = self._offered()
-        updated = {new: given[old] for old, new in self._in_place(carried)}
-        self.values = self._lasting(given | updated)
-        # The tensors whose arrays still hold their values after a run.
-        self.lasting = frozenset(self.values)
-        if context.watch:
-            self._partitioner.separate()
-        # One for each step.
-        self.partitions = partitions = self._partitioner.partitions(self.lasting, lineup.threads)
-        self.values |= _between(
-            [p for _, p in partitions], self.values, context.memory[graph.index]
-        )
-        self.steps: list[Step] = []
-        self._node_owners: dict[Node, str] = {}
-        for delegate, partition in partitions:
-            first = partition.nodes[0]
-            step = self._hosted(first) if delegate is None else self._prepared(delegate, partition)
-            self.steps.append(context.watch(first, step) if context.watch else step)
-            if delegate is not None:
-                self._node_owners.update(dict.fromkeys(partition.nodes, delegate.name))
+    schedule: Schedule
+    context: Context
+    lineup: Lineup
+    # The plan is out of date once the chain has another tuple.
+    delegates: tuple[Delegate, ...]
+    values: Values
+    calls: list[Call] = field(default_factory=list)
+    callees: list["Plan"] = field(default_factory=list)
+
+    @property
+    def graph(self) -> Resolved:
+        return self.schedule.graph
+
+    @property
+    def partitions(self) -> list[tuple[Delegate | None, Partition]]:
+        """One for each step, with its delegate. None stands for the runtime."""
+        delegates, steps = self.lineup.delegates, self.schedule.steps
+        return [(None if s.delegate is None else delegates[s.delegate], s.partition) for s in steps]
+
+    def commits(self) -> list[tuple[Tensor, Tensor]]:
+        """Each tensor of state, with the one that holds its next value."""
+        buffers = self.schedule.buffers
+        return [(buffers[old].tensor, buffers[new].tensor) for old, new in self.schedule.commits]
 
     def run(self) -> None:
-        """As a callee. Its state changes at once, in a way that can be taken back."""
-        for step in self.steps:
+        """Runs it as a callee. Its state changes at once, in a way that can be taken back."""
+        for call in self.calls:
             try:
-                step()
+                call()
             except Exception as error:
-                raise self.blame(step, error) from error.__cause__
-        if self.graph.new_state:
-            for before, after in self.graph.new_state.items():
-                self._context.resources.overwrite(self.values[before], self.values[after])
+                raise self.blame(call, error) from error.__cause__
+        if self.schedule.commits:
+            for old, new in self.commits():
+                self.context.resources.overwrite(self.values[old], self.values[new])
 
-    def blame(self, step: Step, error: Exception) -> Exception:
-        pairs = zip(self.steps, self.partitions, strict=False)
-        owner = next((delegate for own, (delegate, _) in pairs if own is step), None)
-        if owner is None or type(owner) is Reference or isinstance(error, InvokeError):
-            return (
-                InvokeError("there is not enough memory") if type(error) is MemoryError else error
-            )
-        return Failure(owner, "run", error)
+    def blame(self, call: Call, error: Exception) -> Exception:
+        """Returns a `Failure` if a delegate is at fault, and else the error for the caller."""
+        pairs = zip(self.calls, self.partitions, strict=False)
+        owner = next((delegate for own, (delegate, _) in pairs if own is call), None)
+        if (
+            owner is not None
+            and type(owner) is not Reference
+            and not isinstance(error, InvokeError)
+        ):
+            return Failure(owner, "run", error)
+        return InvokeError("there is not enough memory") if type(error) is MemoryError else error
 
     def release(self) -> None:
-        self.steps.clear()
-        for plans in self._callees.values():
-            for plan in plans:
-                plan.release()
+        self.calls.clear()
+        for callee in self.callees:
+            callee.release()
+
+    def walk(self, seen: set[int]) -> Iterator["Plan"]:
+        """Yields it and its callees. A subgraph that is called from several places counts once."""
+        if self.graph.index not in seen:
+            seen.add(self.graph.index)
+            yield self
+            for callee in self.callees:
+                yield from callee.walk(seen)
+
+    def refusals(self, node: Node) -> dict[str, str]:
+        return {**self.context.chain.failures, **self.schedule.refusals[node]}
 
     def delegation(self) -> Delegation:
         nodes, folded = list[NodeReport](), list[NodeReport]()
         for plan in self.walk(set()):
-            nodes += plan._reports()
-            folded += (
-                NodeReport(n.subgraph, n.index, n.op, "reference", {}) for n in plan.graph.folded
+            graph, parts = plan.graph, plan.partitions
+            owners = {n: d.name for d, part in parts if d is not None for n in part.nodes}
+            nodes += (
+                NodeReport(n.subgraph, n.index, n.op, owners.get(node, "reference"), refusals)
+                for node in graph.nodes
+                for refusals in [plan.refusals(node)]
+                for n in graph.originals.get(node, [node])
             )
+            folded += (NodeReport(n.subgraph, n.index, n.op, "reference", {}) for n in graph.folded)
         return Delegation(tuple(nodes), tuple(folded))
 
-    def walk(self, seen: set[int]) -> Iterator["Plan"]:
-        """A subgraph that is called from several places counts once."""
-        if self.graph.index not in seen:
-            seen.add(self.graph.index)
-            yield self
-            for callee in (plan for plans in self._callees.values() for plan in plans):
-                yield from callee.walk(seen)
 
-    def refusals(self, node: Node) -> dict[str, str]:
-        refusals = self._partitioner.refusals[node]
-        if (reason := self.graph.hosted.get(node)) and node not in self._node_owners:
-            others = [delegate.name for delegate in self.lineup.delegates[:-1]]
-            refusals = dict.fromkeys(others, f"{node.op}: {reason}") | refusals
-        return self._context.chain.failures | refusals
+def bind(schedule: Schedule, context: Context, lineup: Lineup, given: Values) -> Plan:
+    """Allocates the buffers that `given` has no array for, and has each partition prepared."""
+    values = _arrays(schedule, context, given)
+    plan = Plan(schedule, context, lineup, context.chain.delegates, values)
+    for step, (delegate, partition) in zip(schedule.steps, plan.partitions, strict=True):
+        call = _hosted(plan, step) if delegate is None else _prepared(delegate, partition, values)
+        plan.calls.append(context.watch(partition.nodes[0], call) if context.watch else call)
+    return plan
 
-    def _reports(self) -> Iterator[NodeReport]:
-        for node in self.graph.nodes:
-            owner = self._node_owners.get(node, "reference")
-            for n in self.graph.originals.get(node, [node]):
-                yield NodeReport(n.subgraph, n.index, n.op, owner, self.refusals(node))
 
-    def _offered(self) -> Partitioner:
-        partitioner = Partitioner(self.graph.nodes, self.graph.hosted)
-        kept = {*self.graph.outputs, *self.graph.new_state.values()}
-        for claiming in (each for each in self.lineup.delegates if isinstance(each, Claiming)):
-            for claim in claiming.claims(self.graph.nodes, kept):
-                partitioner.grant(claiming, claim)
-        for delegate in self.lineup.delegates:
-            try:
-                also = () if delegate.name in BUILT_IN else self.graph.replaceable
-                least = LEAST_SHARE if delegate is self.lineup.unproven else 0
-                partitioner.offer(delegate, also, least)
-            except Exception as error:
-                raise Failure(delegate, "choose its nodes", error) from None
-        if orphans := partitioner.unclaimed():
-            first, others = orphans[0], sorted({node.op for node in orphans} - {orphans[0].op})
-            rest = f" (also unsupported: {', '.join(others)})" if others else ""
-            failures = self._context.chain.failures.items()
-            rest += "".join(f"; the delegate {name!r} {cause}" for name, cause in failures)
-            raise PrepareError(f"{first.label}: {partitioner.refusals[first]['reference']}{rest}")
-        return partitioner
+def _arrays(schedule: Schedule, context: Context, given: Values) -> Values:
+    buffers, entries = schedule.buffers, context.resources.entries
+    check_room(sum(buffer.tensor.nbytes for buffer in buffers if buffer.kind == "own"))
+    memory, values = context.memory[schedule.subgraph].take(schedule.arena_size), dict(given)
+    for buffer in (each for each in buffers if each.tensor not in given or each.kind == "state"):
+        tensor = buffer.tensor
+        match buffer.kind, buffer.place:
+            case "state", key:
+                if entries.get(key) is None:
+                    entries[key] = cleared(new_array(tensor), key)
+                values[tensor] = entries[key]
+            case "alias", int(number):
+                values[tensor] = values[buffers[number].tensor]
+            case "arena", int(offset):
+                values[tensor] = _typed(arena.part(memory, offset, tensor.nbytes), tensor)
+            case _:
+                values[tensor] = new_array(tensor) if tensor.data is None else tensor.data
+    return values
 
-    def _in_place(self, carried: Collection[tuple[Tensor, Tensor]]) -> set[tuple[Tensor, Tensor]]:
-        """The pairs whose update does no harm if the run then fails and starts over."""
-        if not carried:
-            return set()
-        groups = (g for g in self._partitioner.groups if g.delegate and g.delegate.updates_in_place)
-        safe = {tensor for group in groups for node in group.nodes for tensor in node.outputs}
-        return {(old, new) for new, old in self.graph.updates().items() if new in safe} & {*carried}
 
-    def _lasting(self, given: Values) -> Values:
-        """The arrays that outlive a run."""
-        graph, values = self.graph, dict(given)
-        for tensor, key in graph.state_keys.items():
-            entries = self._context.resources.entries
-            if entries.get(key) is None:
-                entries[key] = cleared(new_array(tensor), key)
-            values[tensor] = entries[key]
-        written = {tensor for node in graph.nodes for tensor in node.outputs}
-        read = (tensor for node in graph.nodes for tensor in node.inputs if tensor not in written)
-        kept = {*graph.inputs, *graph.outputs, *graph.new_state.values(), *read}
-        kept.update(
-            t for t in written if self._context.keep_all or t.is_dynamic or t.dtype.hasobject
-        )
-        check_room(sum(tensor.nbytes for tensor in kept if tensor.data is None))
-        return {
-            t: new_array(t) if t.data is None else t.data for t in kept - values.keys()
-        } | values
+def _prepared(delegate: Delegate, partition: Partition, values: Values) -> Call:
+    inputs, outputs = _views(values, partition.inputs), _views(values, partition.outputs)
+    for array in inputs:
+        array.flags.writeable = False
+    try:
+        call = delegate.prepare(partition, inputs, outputs)
+        if not callable(call):
+            raise TypeError(f"prepare returned {call!r}, not a function")
+    except OverLimit:
+        raise
+    except Exception as error:
+        raise Failure(delegate, "prepare", error) from None
+    return call
 
-    def _prepared(self, delegate: Delegate, partition: Partition) -> Step:
-        inputs = [_read_only(self.values[tensor]) for tensor in partition.inputs]
-        outputs = [self.values[tensor].view() for tensor in partition.outputs]
-        try:
-            step = delegate.prepare(partition, inputs, outputs)
-            if not callable(step):
-                raise TypeError(f"prepare returned {step!r}, not a function")
-        except OverLimit:
-            raise
-        except Exception as error:
-            raise Failure(delegate, "prepare", error) from None
-        return step
 
-    def _hosted(self, node: Node) -> Step:
-        context, graphs = self._context, self.graph.callees.get(node)
-        if graphs is None:
-            return host.operator(context, node, self.values)
-        if node.op != "WHILE":
-            self._callees[node] = [Plan(context, graph, {}, self.lineup) for graph in graphs]
-            return host.branch(context, node, self.values, self._callees[node])
-        body = Plan(context, graphs[1], {}, self.lineup)
-        shared = zip(graphs[0].inputs, graphs[1].inputs, strict=True)
-        given = {own: body.values[other] for own, other in shared}
-        test = Plan(context, graphs[0], given, self.lineup)
-        self._callees[node] = [test, body]
-        return host.loop(context, node, self.values, test, body)
+def _hosted(plan: Plan, step: Step) -> Call:
+    context, lineup, (node,) = plan.context, plan.lineup, step.partition.nodes
+    if not step.callees:
+        return host.operator(context, node, plan.values)
+    if node.op != "WHILE":
+        plan.callees += (branches := [bind(each, context, lineup, {}) for each in step.callees])
+        return host.branch(context, node, plan.values, branches)
+    body = bind(step.callees[1], context, lineup, {})
+    shared = zip(step.callees[0].graph.inputs, body.graph.inputs, strict=True)
+    test = bind(step.callees[0], context, lineup, {own: body.values[t] for own, t in shared})
+    plan.callees += test, body
+    return host.loop(context, node, plan.values, test, body)
 
 
 def new_array(tensor: Tensor, reused: arena.Reused | None = None) -> np.ndarray:
@@ -213,24 +177,9 @@ def cleared(array: np.ndarray, key: object) -> np.ndarray:
     return array
 
 
-def _between(partitions: Sequence[Partition], kept: Values, reused: arena.Reused) -> Values:
-    """Arrays for the tensors that only pass from one partition to others."""
-    last = {t: step for step, partition in enumerate(partitions) for t in partition.inputs}
-    blocks = {
-        tensor: arena.Block(tensor.nbytes, step, last.get(tensor, step))
-        for step, partition in enumerate(partitions)
-        for tensor in partition.outputs
-        if tensor not in kept
-    }
-    memory = arena.allocate(list(blocks.values()), reused)
-    return {tensor: _typed(raw, tensor) for tensor, raw in zip(blocks, memory, strict=True)}
-
-
 def _typed(memory: np.ndarray, tensor: Tensor) -> np.ndarray:
     return memory.view(tensor.dtype).reshape(tensor.shape)
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.flags.writeable = False
-    return view
+def _views(values: Values, tensors: Sequence[Tensor]) -> list[np.ndarray]:
+    return [values[tensor].view() for tensor in tensors]
