@@ -62,10 +62,10 @@ def in_process(monkeypatch):
 def hurried(monkeypatch):
     """Shortens the timing of `bench` and `tune`."""
     from depute.choose import benchmark, tuning
-    from depute.choose.timing.race import Pace
+    from depute.choose.measure.runner import RunLimits
 
     for module in (benchmark, tuning):
-        monkeypatch.setattr(module, "_PACE", Pace(runs=5, seconds=0.1, most_seconds=0.5))
+        monkeypatch.setattr(module, "_LIMITS", RunLimits(runs=5, seconds=0.1, most_seconds=0.5))
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def wheel(folder):
     uv("build", "--wheel", "--out-dir", folder)
     (path,) = folder.glob("*-py3-none-any.whl")
     data = "py.typed", "delegates/simd/codegen/driver.ll", "delegates/gpu/functions.wgsl"
-    data += "choose/page/style.css", "choose/page/script.js"
+    data += "html/style.css", "html/script.js"
     data += tuple(f"trace/engines/{p.name}" for p in ROOT.glob("src/depute/trace/engines/*.toml"))
     assert {f"depute/{name}" for name in data} <= {*zipfile.ZipFile(path).namelist()}
     return path

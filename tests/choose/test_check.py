@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import depute
-from depute.choose import wording
-from depute.choose.accuracy import difference
+from depute.choose.accuracy.compare import difference
+from depute.choose.reporting import wording
 from depute.delegates import Reference
 from tests.support.delegates import Picky, chain, line, random_graph
 from tests.support.gpus import gpu
@@ -158,13 +158,13 @@ def test_shapes():
         result = depute.check(g.content(), delegates=Sound(), input_shapes=shapes)
         assert result.subject.input_shapes == {"t0": (3, 7), "t1": (3, 7)}
         assert result.reports[0].nodes[0].shape == (3, 7)
-    for shapes, complaint in [
+    for shapes, message in [
         (["z=1"], "no input 'z': choose from t0, t1"),
         (["1", "1", "1"], "more shapes than inputs"),
         ([3, 7], r"node 0 \(ADD\)"),
         (["999999999,999999999"], "cannot be"),
     ]:
-        with pytest.raises(ValueError, match=complaint):
+        with pytest.raises(ValueError, match=message):
             depute.check(g.content(), delegates=Sound(), input_shapes=shapes)
 
 

@@ -9,17 +9,22 @@ from depute.system import fork
 if TYPE_CHECKING:
     from depute.choose.benchmark import bench
     from depute.choose.checking import check
-    from depute.choose.page import to_html
+    from depute.choose.reporting.page import to_html
     from depute.choose.tuning import tune
 else:
-    _HOMES = {"bench": "benchmark", "check": "checking", "to_html": "page", "tune": "tuning"}
+    _MODULES = {
+        "bench": "benchmark",
+        "check": "checking",
+        "to_html": "reporting.page",
+        "tune": "tuning",
+    }
 
     @fork.held_off
     def __getattr__(name: str) -> object:
         """Each trial's process imports this package, and needs none of these."""
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 __all__ = [

@@ -6,20 +6,20 @@ from functools import partial
 
 from depute.choose import candidates, units
 from depute.choose.candidates import Requests
-from depute.choose.checking import share_objection
-from depute.choose.phone.trials import phone_field
+from depute.choose.checking import share_rejection
+from depute.choose.measure.device import open_device
+from depute.choose.measure.runner import RunLimits, Runner
+from depute.choose.phone.trials import phone_candidates
 from depute.choose.results import BenchResult
 from depute.choose.samples import Inputs
-from depute.choose.timing.race import Pace, Race
 from depute.choose.trial.trials import Progress
-from depute.choose.venue import venue
 from depute.choose.workload import Shapes, Source, workload
 from depute.errors import InputError
 
 # With fewer runs, the p99 has no upper bound.
-_PACE = Pace(runs=600, seconds=2, most_seconds=6)
+_LIMITS = RunLimits(runs=600, seconds=2, most_seconds=6)
 # Whoever asks for a number of runs will wait for them, as long as `benchmark_model` would.
-_PATIENCE = 150
+_BENCHMARK_MODEL_MAX_SECONDS = 150
 
 
 def bench(
@@ -44,38 +44,41 @@ def bench(
     progress: Progress | None = None,
 ) -> BenchResult:
     """Times these delegates, or each that is installed. After Ctrl-C it returns what it has."""
-    pace, counts = _pace(runs, warm_up_runs, min_time, max_time), candidates.thread_counts(threads)
+    limits, counts = (
+        _limits(runs, warm_up_runs, min_time, max_time),
+        candidates.thread_counts(threads),
+    )
     seconds = None if sustain is None else units.duration(sustain, "the time to sustain")
-    objection = partial(share_objection, least=units.fraction(min_share, "the least share"))
+    rejection = partial(share_rejection, least=units.fraction(min_share, "the least share"))
     if adb and profile:
         raise InputError("--profile is not for a phone, where a delegate's nodes run as one")
     if adb:
-        field = phone_field(delegates, is_tuning=False)
+        to_try = phone_candidates(delegates, is_tuning=False)
     else:
-        field = candidates.named(delegates) or candidates.installed()
+        to_try = candidates.named(delegates) or candidates.installed()
     work = workload(model, signature, input_shapes, inputs)
-    place = venue(adb, benchmark_binary, work, tolerance, timeout, progress)
-    with place as trials, Race(trials, pace, profile) as race:
-        for candidate in field:
-            for each in race.on_threads(candidate, counts):
-                race.enter(each, objection)
-        trials.require_runnable(race.reports)
-        race.run()
-        for entrant in race.entrants:
-            is_wanted = entrant.candidate.is_named or entrant.candidate.name != "reference"
-            if seconds and is_wanted and not entrant.known.rejected:
-                race.sustain(entrant, seconds)
-    measurements = [entrant.measurement() for entrant in race.entrants]
+    device = open_device(adb, benchmark_binary, work, tolerance, timeout, progress)
+    with device as trials, Runner(trials, limits, profile) as runner:
+        for candidate in to_try:
+            for each in runner.on_threads(candidate, counts):
+                runner.enter(each, rejection)
+        trials.require_runnable(runner.reports)
+        runner.run()
+        for timer in runner.timers:
+            is_wanted = timer.candidate.is_named or timer.candidate.name != "reference"
+            if seconds and is_wanted and not timer.known.rejected:
+                runner.sustain(timer, seconds)
+    measurements = [timer.measurement() for timer in runner.timers]
     about = trials.workload.subject
-    return BenchResult(about, race.interrupted, race.problem, measurements, race.reports)
+    return BenchResult(about, runner.interrupted, runner.problem, measurements, runner.reports)
 
 
-def _pace(
+def _limits(
     runs: int | None, warm_up: int, least: units.Duration | None, most: units.Duration | None
-) -> Pace:
+) -> RunLimits:
     if (runs is not None and runs < 1) or warm_up < 0:
         raise InputError("it takes at least 1 run, and no fewer than 0 to warm up")
-    seconds = _PACE.seconds if least is None else units.duration(least, "the least time")
-    usual = max(seconds, _PATIENCE if runs else _PACE.most_seconds)
+    seconds = _LIMITS.seconds if least is None else units.duration(least, "the least time")
+    usual = max(seconds, _BENCHMARK_MODEL_MAX_SECONDS if runs else _LIMITS.most_seconds)
     longest = usual if most is None else units.duration(most, "the most time")
-    return Pace(runs or _PACE.runs, min(seconds, longest), longest, warm_up)
+    return RunLimits(runs or _LIMITS.runs, min(seconds, longest), longest, warm_up)

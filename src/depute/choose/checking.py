@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from depute.choose import candidates, units, wording
+from depute.choose import candidates, units
 from depute.choose.candidates import Requests
-from depute.choose.predicting import predictions
+from depute.choose.placement.predicting import predictions
+from depute.choose.reporting import wording
 from depute.choose.results import CheckResult, Report
 from depute.choose.samples import Inputs
 from depute.choose.trial.trials import Progress, Trials
@@ -44,9 +45,9 @@ def check(
     if wanted and not named:
         about = replace(about, inputs="nothing was run")
     else:
-        field = named or [each for each in candidates.installed() if each.name != "reference"]
+        to_try = named or [each for each in candidates.installed() if each.name != "reference"]
         trials = Trials(work, tolerance, timeout, progress)
-        tried = [trials.examine(candidate).report for candidate in field]
+        tried = [trials.evaluate(candidate).report for candidate in to_try]
         trials.require_runnable(tried)
         reports += tried
     failures = [*_failures(reports, least, bool(named))]
@@ -54,7 +55,7 @@ def check(
     return CheckResult(about, not failures, failures, reports, advice, doubts)
 
 
-def share_objection(report: Report, least: float) -> str | None:
+def share_rejection(report: Report, least: float) -> str | None:
     if not report.nodes or report.share >= least:
         return None
     return f"its share of the operators is {wording.share(report.share)}, under {least * 100:g}%"
@@ -65,5 +66,5 @@ def _failures(reports: Sequence[Report], least: float, are_named: bool) -> Itera
     for report in reports:
         is_excused = report.status == "unavailable" and (report.nodes or not are_named)
         problem = None if is_excused else report.problem
-        for cause in filter(None, [problem, share_objection(report, least)]):
+        for cause in filter(None, [problem, share_rejection(report, least)]):
             yield f"{report.name}: {cause}"

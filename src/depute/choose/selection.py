@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from depute.choose import wording
+from depute.choose.reporting import wording
 from depute.choose.results import Latency, Measurement
 
 TIE = 1.05

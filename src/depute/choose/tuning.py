@@ -8,15 +8,15 @@ from functools import partial
 
 from depute.choose import candidates, units
 from depute.choose.candidates import HALVES, SINGLES, Candidate, Requests
-from depute.choose.checking import share_objection
-from depute.choose.odds import Odds, best_ms
-from depute.choose.phone.trials import phone_field
+from depute.choose.checking import share_rejection
+from depute.choose.measure.device import open_device
+from depute.choose.measure.pruning import Pruner, best_ms
+from depute.choose.measure.runner import RunLimits, Runner
+from depute.choose.phone.trials import phone_candidates
 from depute.choose.results import Measurement, Report, TuneResult
 from depute.choose.samples import Inputs
 from depute.choose.selection import Goal, select
-from depute.choose.timing.race import Pace, Race
 from depute.choose.trial.trials import Progress, Trials
-from depute.choose.venue import venue
 from depute.choose.workload import Shapes, Source, Workload, workload
 from depute.errors import InputError
 from depute.runtime.delegation.chain import LEAST_SHARE, warn
@@ -24,11 +24,11 @@ from depute.runtime.delegation.choices import Choice, Store
 from depute.runtime.delegation.registry import BUILT_IN
 from depute.system.machine import usable_cores
 
-_PACE = Pace(runs=30, seconds=1, most_seconds=5)
+_LIMITS = RunLimits(runs=30, seconds=1, most_seconds=5)
 # The seconds for judging the nodes of one that has not won yet.
-_BRIEFLY = 1
+_VERIFY_SECONDS = 1
 # Its other cores are the slow ones.
-_ON_A_PHONE = 1, 2, 4
+_PHONE_THREADS = 1, 2, 4
 
 
 def tune(
@@ -59,62 +59,64 @@ def tune(
         raise InputError(f"there is at least 1 run for each start, not {runs_per_start!r}")
     budget_ms = None if budget is None else units.duration(budget, "the budget") * 1e3
     seconds = None if sustain is None else units.duration(sustain, "the time to sustain")
-    usual = _ON_A_PHONE if adb else _doublings()
+    usual = _PHONE_THREADS if adb else _powers_of_two()
     counts = candidates.thread_counts(usual if threads is None else threads)
-    objection = partial(_objection, least=units.fraction(min_share, "the least share"))
+    rejection = partial(_rejection, least=units.fraction(min_share, "the least share"))
     goal = Goal(budget_ms, runs_per_start)
-    field = phone_field(delegates, is_tuning=True) if adb else _field(delegates)
+    to_try = phone_candidates(delegates, is_tuning=True) if adb else _candidates(delegates)
     work = workload(model, signature, input_shapes, inputs)
-    place = venue(adb, benchmark_binary, work, tolerance, timeout, progress)
-    odds = Odds(goal, will_sustain=bool(seconds))
-    with place as trials, Race(trials, _PACE, matters=odds.may_win) as race:
-        for each in (each for candidate in field for each in race.on_threads(candidate, counts)):
-            _enter(race, each, odds, objection)
-        trials.require_runnable(race.reports)
-        race.run()
-        timed = [each for each in race.entrants if not each.known.rejected]
-        for entrant in sorted(timed, key=best_ms):
-            if seconds and odds.may_win_hot(entrant, timed):
-                race.sustain(entrant, seconds)
+    device = open_device(adb, benchmark_binary, work, tolerance, timeout, progress)
+    pruner = Pruner(goal, will_sustain=bool(seconds))
+    with device as trials, Runner(trials, _LIMITS, is_contender=pruner.may_win) as runner:
+        for each in (each for candidate in to_try for each in runner.on_threads(candidate, counts)):
+            _enter(runner, each, pruner, rejection)
+        trials.require_runnable(runner.reports)
+        runner.run()
+        timed = [each for each in runner.timers if not each.known.rejected]
+        for timer in sorted(timed, key=best_ms):
+            if seconds and pruner.may_win_hot(timer, timed):
+                runner.sustain(timer, seconds)
         if not adb:
-            _judge_the_winner(race, trials, goal)
-    measured = [_with_doubt(each.measurement(), race.reports) for each in race.entrants]
+            _verify_chosen(runner, trials, goal)
+    measured = [_with_doubt(each.measurement(), runner.reports) for each in runner.timers]
     about = trials.workload.subject
-    found = TuneResult(about, race.interrupted, race.problem, budget_ms, measured, race.reports)
-    if race.interrupted:
+    found = TuneResult(
+        about, runner.interrupted, runner.problem, budget_ms, measured, runner.reports
+    )
+    if runner.interrupted:
         return found
     judged, chosen, closest = select(measured, goal)
-    path = _stored(work, chosen, field) if chosen and store and not adb else None
+    path = _stored(work, chosen, to_try) if chosen and store and not adb else None
     return replace(found, candidates=judged, chosen=chosen, closest=closest, stored=path)
 
 
 def _enter(
-    race: Race, candidate: Candidate, odds: Odds, objection: Callable[[Report], str | None]
+    runner: Runner, candidate: Candidate, pruner: Pruner, rejection: Callable[[Report], str | None]
 ) -> None:
-    earlier = next((each for each in race.reports if each.name == candidate.name), None)
-    if reason := odds.why_not_try(candidate, race.entrants):
-        race.add(candidate, earlier or Report(candidate.name, precision="float16"), reason)
+    earlier = next((each for each in runner.reports if each.name == candidate.name), None)
+    if reason := pruner.skip_reason(candidate, runner.timers):
+        runner.add(candidate, earlier or Report(candidate.name, precision="float16"), reason)
         return
-    seconds = 0 if earlier else math.inf if _is_judged_at_once(candidate) else _BRIEFLY
-    race.enter(candidate, objection, seconds, odds.give_up_ms(candidate, race.entrants))
+    seconds = 0 if earlier else math.inf if _is_verified_at_once(candidate) else _VERIFY_SECONDS
+    runner.enter(candidate, rejection, seconds, pruner.cutoff_ms(candidate, runner.timers))
 
 
-def _is_judged_at_once(candidate: Candidate) -> bool:
+def _is_verified_at_once(candidate: Candidate) -> bool:
     return candidate.is_named or candidate.name in BUILT_IN
 
 
-def _judge_the_winner(race: Race, trials: Trials, goal: Goal) -> None:
+def _verify_chosen(runner: Runner, trials: Trials, goal: Goal) -> None:
     """Node by node, if there was not yet time for that. If it fails, so too the next."""
-    while chosen := select([each.measurement() for each in race.entrants], goal)[1]:
-        own = [each for each in race.entrants if each.known.delegate == chosen.delegate]
-        if _is_judged_at_once(own[0].candidate):
+    while chosen := select([each.measurement() for each in runner.timers], goal)[1]:
+        own = [each for each in runner.timers if each.known.delegate == chosen.delegate]
+        if _is_verified_at_once(own[0].candidate):
             return
-        report = trials.examine(own[0].candidate).report
-        race.reports = [report if each.name == report.name else each for each in race.reports]
+        report = trials.evaluate(own[0].candidate).report
+        runner.reports = [report if each.name == report.name else each for each in runner.reports]
         if not report.problem:
             return
-        for entrant in own:
-            entrant.record(status=report.status, rejected=report.problem, doubt=None)
+        for timer in own:
+            timer.record(status=report.status, rejected=report.problem, doubt=None)
 
 
 def _with_doubt(found: Measurement, reports: Sequence[Report]) -> Measurement:
@@ -125,35 +127,35 @@ def _with_doubt(found: Measurement, reports: Sequence[Report]) -> Measurement:
     return found
 
 
-def _field(requests: Requests | None) -> list[Candidate]:
+def _candidates(requests: Requests | None) -> list[Candidate]:
     everything = {each.name: each for each in candidates.installed()}
     if not (named := candidates.named(requests)):
         return [*everything.values()]
-    field = {"simd": everything["simd"]}
+    to_try = {"simd": everything["simd"]}
     for each in named:
-        field[each.name] = each
+        to_try[each.name] = each
         forms = {each.name + HALVES, each.name + SINGLES} if isinstance(each.request, str) else ()
-        field |= {
+        to_try |= {
             name: replace(everything[name], is_named=True, is_implied=True)
             for name in everything
             if name in forms
         }
-    return [*field.values()]
+    return [*to_try.values()]
 
 
-def _doublings() -> list[int]:
+def _powers_of_two() -> list[int]:
     cores = usable_cores()
     return [*(2**power for power in range(cores.bit_length())), cores]
 
 
-def _objection(report: Report, least: float) -> str | None:
+def _rejection(report: Report, least: float) -> str | None:
     if report.runs_on_cpu:  # nothing is copied to it, so any share may be a gain
         return "it takes none of the operators" if report.nodes and not report.share else None
-    return share_objection(report, least)
+    return share_rejection(report, least)
 
 
-def _stored(work: Workload, chosen: Measurement, field: Sequence[Candidate]) -> str | None:
-    if not any(each.request == chosen.delegate for each in field):
+def _stored(work: Workload, chosen: Measurement, to_try: Sequence[Candidate]) -> str | None:
+    if not any(each.request == chosen.delegate for each in to_try):
         warn(f"the choice is not stored, since 'auto' cannot make {chosen.delegate!r} by its name")
         return None
     choice = Choice(chosen.delegate, chosen.threads, chosen.device)

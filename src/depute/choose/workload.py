@@ -74,7 +74,7 @@ def run(executor: Executor, sample: Sample) -> list[np.ndarray]:
     return [tensors.read(executor, tensor.index) for tensor in executor.stored.outputs]
 
 
-def has_memory(executor: Executor) -> bool:
+def has_state(executor: Executor) -> bool:
     """Whether two runs on one input may rightly differ."""
     graphs = executor.allocate().graph.walk()
     return any(graph.state_keys or any(map(ops.has_effects, graph.nodes)) for graph in graphs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from depute.choose import tables, wording
+from depute.choose.reporting import tables, wording
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
 from depute.cli import terminal
 from depute.cli.terminal import say

@@ -2,8 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from depute.choose.page import document
-from depute.choose.page.markup import tag
+from depute.html import document, tag
 from depute.trace.outline import LEGEND, Node, outline, title, verdict
 from depute.trace.report import Trace
 

@@ -1,4 +1,4 @@
-"""Runs `benchmark_model` on the phone. To a race it looks like a child process."""
+"""Runs `benchmark_model` on the phone. To a runner it looks like a child process."""
 
 import subprocess
 import tempfile
@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from depute.choose import wording
 from depute.choose.phone import output
 from depute.choose.phone.adb import Adb, last_line
+from depute.choose.reporting import wording
 from depute.choose.timing.latency import Round
 from depute.choose.trial.child import TrialError
 
@@ -36,7 +36,7 @@ _LAST_SIGNAL = 64
 _SECONDS_FOR_MEMORY = 0.2
 
 
-class Tool:
+class BenchmarkModel:
     """Each round is one start of the program."""
 
     def __init__(self, adb: Adb, flags: Sequence[str], deadline: float) -> None:
@@ -103,10 +103,10 @@ class Tool:
         return self._with_memory.peak_memory_bytes
 
     def _start(self, seconds: float, *more: str) -> subprocess.Popen:
-        pace = "--warmup_runs=1", f"--warmup_min_secs={min(seconds, 0.1):g}", "--num_runs=1"
+        limits = "--warmup_runs=1", f"--warmup_min_secs={min(seconds, 0.1):g}", "--num_runs=1"
         span = f"--min_secs={seconds:g}", f"--max_secs={seconds + 1:g}"
         self._log, self._began = tempfile.TemporaryFile(), time.monotonic()  # noqa: SIM115
-        words = PROGRAM, *self._flags, *pace, *span, *more
+        words = PROGRAM, *self._flags, *limits, *span, *more
         self._process = self._adb.start(*words, stdout=self._log, stderr=self._log)
         return self._process
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from depute.choose.accuracy import Standard
+from depute.choose.accuracy.compare import Criteria
 from depute.choose.candidates import HALVES, Candidate, Configured, Requests
 from depute.choose.phone import output
 from depute.choose.phone.adb import Adb, Disconnected
 from depute.choose.phone.sensors import PhoneSensors
-from depute.choose.phone.tool import FOLDER, PROGRAM, Tool
-from depute.choose.placement import share_warnings
-from depute.choose.predicting import predictions
+from depute.choose.phone.tool import FOLDER, PROGRAM, BenchmarkModel
+from depute.choose.placement.predicting import predictions
+from depute.choose.placement.summary import share_warnings
 from depute.choose.results import Accuracy, Report
 from depute.choose.trial.child import TrialError
-from depute.choose.trial.trials import Examination, Progress, Trials, with_accuracy
+from depute.choose.trial.trials import Evaluation, Progress, Trials, with_accuracy
 from depute.choose.units import Duration
 from depute.choose.workload import Workload
 from depute.errors import InputError
@@ -38,7 +38,7 @@ _RESULTS = f"{FOLDER}/outputs.bin"
 _OLDEST_NNAPI = 27
 
 
-def phone_field(requests: Requests | None, is_tuning: bool) -> list[Candidate]:
+def phone_candidates(requests: Requests | None, is_tuning: bool) -> list[Candidate]:
     """`tune` adds the CPU, and each one's float16 form."""
     asked = {name_of(each).removeprefix("litert-"): each for each in listed(requests)}
     for name, request in asked.items():
@@ -110,14 +110,14 @@ class _PhoneTrials(Trials):
         if keys and (work.subgraph or len(work.model.signatures) > 1):
             self._flags.append(f"--signature_to_run_for={keys[0]}")
 
-    def child(self, candidate: Candidate) -> Tool:
+    def child(self, candidate: Candidate) -> BenchmarkModel:
         given = candidate.request.flags if isinstance(candidate.request, Configured) else {}
         more = _AS_IN_AN_APP.get(candidate.name.removesuffix(HALVES), {}) | given
         own = [*_FLAGS[candidate.name], *(f"--{flag}={value}" for flag, value in more.items())]
         flags = [*self._flags, f"--num_threads={candidate.threads}", *own]
-        return Tool(self._adb, flags, self._deadline)
+        return BenchmarkModel(self._adb, flags, self._deadline)
 
-    def examine(self, candidate: Candidate, node_seconds: float = 0) -> Examination:
+    def evaluate(self, candidate: Candidate, node_seconds: float = 0) -> Evaluation:
         self.progress(f"{candidate.name}: starting on the phone", None)
         name = candidate.name.removesuffix(HALVES)
         (report,), _ = predictions(self.workload, [f"litert-{name}"], self._api_level)
@@ -133,9 +133,9 @@ class _PhoneTrials(Trials):
                 self._adb.shell("rm", "-f", _RESULTS)
                 start_up = tool.ask("prepare", f"--output_filepath={_RESULTS}")
         except TrialError as error:
-            return Examination(replace(report, status=error.status, problem=error.problem))
+            return Evaluation(replace(report, status=error.status, problem=error.problem))
         report = replace(report, share=_share(report, tool.text, name))
-        return Examination(
+        return Evaluation(
             self._compared(replace(report, warnings=share_warnings(report))), start_up
         )
 
@@ -168,11 +168,11 @@ class _PhoneTrials(Trials):
 
     def _compared(self, report: Report) -> Report:
         """The file has the bytes of the last run's outputs, one after another."""
-        if not (yardstick := self._yardstick):
+        if not (baseline := self._baseline):
             return _unchecked(report, f"reference lacks {self._unknown}")
-        if yardstick.has_memory:
+        if baseline.has_state:
             return _unchecked(report, "the model has state, and runs many times on the phone")
-        wanted = [np.asarray(values[0]) for values in yardstick.wanted]
+        wanted = [np.asarray(values[0]) for values in baseline.wanted]
         if not self._has_inputs or any(each.dtype.hasobject for each in wanted):
             return _unchecked(report, "the model has scalar inputs or text")
         content = self._adb.pull(_RESULTS, self._scratch / "outputs.bin")
@@ -185,8 +185,8 @@ class _PhoneTrials(Trials):
             [np.frombuffer(content, each.dtype, each.size, start).reshape(each.shape)]
             for each, start in zip(wanted, ends, strict=False)
         ]
-        found = yardstick.differences(got, Standard.of(report.precision, self._tolerance))
-        return with_accuracy(report, Accuracy(yardstick.unless_any_input_passes(found), 0, []))
+        found = baseline.differences(got, Criteria.of(report.precision, self._tolerance))
+        return with_accuracy(report, Accuracy(baseline.unless_any_input_passes(found), 0, []))
 
 
 def _unchecked(report: Report, cause: str) -> Report:

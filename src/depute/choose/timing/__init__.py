@@ -1,1 +1,1 @@
-"""Times delegates side by side, and for long enough to get hot."""
+"""Latency statistics, thermal throttling, and the sensors that show it."""

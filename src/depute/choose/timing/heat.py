@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from depute.choose import wording
+from depute.choose.reporting import wording
 from depute.choose.results import Moment, Sustained, Verdict
 from depute.choose.timing.latency import Round, latency, moment, timeline
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from depute.choose import wording
+from depute.choose.reporting import wording
 from depute.choose.results import Status
 from depute.choose.workload import Workload
 from depute.ops.custom import registered

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from depute import ops
-from depute.choose import units, wording
-from depute.choose.accuracy import Standard
+from depute.choose import units
+from depute.choose.accuracy.baseline import Baseline
+from depute.choose.accuracy.compare import Criteria
 from depute.choose.candidates import HALVES, Candidate
-from depute.choose.placement import share_warnings
+from depute.choose.placement.summary import share_warnings
+from depute.choose.reporting import wording
 from depute.choose.results import Accuracy, Report
 from depute.choose.timing.sensors import Sensors
 from depute.choose.trial.child import Child, Conversation, TrialError
 from depute.choose.workload import Workload
-from depute.choose.yardstick import Yardstick
 from depute.errors import InputError, PrepareError
 from depute.runtime.reference import Reference
 
@@ -29,7 +30,7 @@ Progress = Callable[[str, float | None], None]
 _DEADLINE, _BYTES_A_SECOND, _TIMES_REFERENCE = 30, 10e6, 10
 
 
-class Examination(NamedTuple):
+class Evaluation(NamedTuple):
     report: Report
     start_up_ms: float | None = None
     # Of the few runs that showed its outputs.
@@ -57,7 +58,7 @@ class Trials:
         self.sensors = Sensors()
         self._unknown: PrepareError | None = None
         start = time.perf_counter()
-        self._yardstick = self._on_reference()
+        self._baseline = self._on_reference()
         slow = _TIMES_REFERENCE * (time.perf_counter() - start) / len(workload.samples)
         large = len(workload.model.content) / _BYTES_A_SECOND
         self._deadline = deadline or round(_DEADLINE + slow + large)
@@ -68,14 +69,14 @@ class Trials:
 
         return Child(self.workload, candidate.threads, self._deadline, tell)
 
-    def examine(self, candidate: Candidate, node_seconds: float = math.inf) -> Examination:
+    def evaluate(self, candidate: Candidate, node_seconds: float = math.inf) -> Evaluation:
         """`node_seconds` limits the judging of single nodes, unless the outputs drift."""
         report, start_up, runs = Report(candidate.name), None, None
         try:
             with closing(self.child(candidate)) as child:
                 child.ask("create", candidate.request)
                 report = child.ask("describe", report)
-                if _is_a_repeat(candidate, report):
+                if _duplicates_float32(candidate, report):
                     raise TrialError("unavailable", "it is not available: there is no float16 here")
                 start_up = child.ask("prepare")
                 report = child.ask("place", report)
@@ -85,8 +86,8 @@ class Trials:
         except TrialError as error:
             report = replace(report, status=error.status, problem=error.problem)
             if not report.nodes and error.status != "hung" and candidate.is_named:
-                report = self._what_it_would_take(candidate, report)
-        return Examination(replace(report, warnings=self._warnings(report)), start_up, runs)
+                report = self._dry_run(candidate, report)
+        return Evaluation(replace(report, warnings=self._warnings(report)), start_up, runs)
 
     def require_runnable(self, reports: Sequence[Report]) -> None:
         """An operator that depute lacks is bad input, unless some delegate has it."""
@@ -94,36 +95,36 @@ class Trials:
             raise self._unknown
 
     def _verified(self, child: Conversation, report: Report, node_seconds: float) -> Report:
-        standard = Standard.of(report.precision, self._tolerance)
+        criteria = Criteria.of(report.precision, self._tolerance)
         try:
             got = child.ask("outputs")
         except TrialError as error:
-            if error.status != "failed" or self._yardstick is None:
+            if error.status != "failed" or self._baseline is None:
                 raise
             with suppress(TrialError):  # a wrong value may have become a later node's index
-                if (found := child.ask("judge_nodes", standard, math.inf))[1]:
+                if (found := child.ask("verify_nodes", criteria, math.inf))[1]:
                     return with_accuracy(report, Accuracy([], *found))
             raise
-        if self._yardstick is None:
+        if self._baseline is None:
             doubt = "there is nothing to compare its results with"
             return replace(report, status="inconclusive", doubt=doubt)
         self.progress(f"{report.name}: comparing it with reference", None)
-        outputs, judged, faults = self._yardstick.differences(got, standard), 0, []
+        outputs, judged, faults = self._baseline.differences(got, criteria), 0, []
         drifts = any(each.is_wrong for each in outputs)
         if drifts or node_seconds:
             judged, faults = child.ask(
-                "judge_nodes", standard, math.inf if drifts else node_seconds
+                "verify_nodes", criteria, math.inf if drifts else node_seconds
             )
         taken = [node for node in report.nodes if node.delegated]
         if node_seconds == math.inf and judged < len(taken):  # the outputs must vouch for the rest
-            outputs = self._yardstick.unless_any_input_passes(outputs)
+            outputs = self._baseline.unless_any_input_passes(outputs)
         if drifts and not faults:
             allowed = [math.inf if each.doubt else each.allowed for each in outputs]
-            found = child.ask("turning_point", taken, self._yardstick.wanted, allowed)
+            found = child.ask("first_drifting_node", taken, self._baseline.wanted, allowed)
             faults = [found] if found else []
         return with_accuracy(report, Accuracy(outputs, judged, faults))
 
-    def _what_it_would_take(self, candidate: Candidate, report: Report) -> Report:
+    def _dry_run(self, candidate: Candidate, report: Report) -> Report:
         with suppress(TrialError), closing(self.child(candidate)) as child:
             child.ask("create", candidate.request)
             return child.ask("place", report)
@@ -137,10 +138,10 @@ class Trials:
             found.append(f"its results are not checked, for reference lacks {self._unknown}")
         return found
 
-    def _on_reference(self) -> Yardstick | None:
+    def _on_reference(self) -> Baseline | None:
         self.progress("running reference", None)
         try:
-            return Yardstick(self.workload)
+            return Baseline(self.workload)
         except PrepareError as error:
             if not any(map(ops.why_unknown, self.workload.model.nodes())):
                 raise
@@ -148,7 +149,7 @@ class Trials:
             return None
 
 
-def _is_a_repeat(candidate: Candidate, report: Report) -> bool:
+def _duplicates_float32(candidate: Candidate, report: Report) -> bool:
     is_ours = candidate.is_implied or not candidate.is_named
     return is_ours and report.name.endswith(HALVES) and report.precision != "float16"
 

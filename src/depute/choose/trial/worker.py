@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from depute.choose.accuracy import Standard, Values, difference
-from depute.choose.placement import Placement, placed
-from depute.choose.proxy import Dry
+from depute.choose.accuracy import drift
+from depute.choose.accuracy.compare import Criteria, Values, difference
+from depute.choose.placement.summary import Placement, placed
+from depute.choose.placement.wrappers import DryRun
 from depute.choose.results import Fault, PlacedNode, Report
 from depute.choose.timing.latency import Round
-from depute.choose.trial import drift, profile
-from depute.choose.workload import Workload, has_memory, run
+from depute.choose.trial import profile
+from depute.choose.workload import Workload, has_state, run
 from depute.runtime.delegation import registry
 from depute.runtime.delegation.chain import Request, create, device_of
 from depute.runtime.execute.plan import Plan
@@ -59,10 +60,10 @@ class Worker:
 
     def place(self, report: Report) -> Report:
         self._note("choosing its nodes")
-        tried, others = Dry(self._delegate), list[Dry]()
+        tried, others = DryRun(self._delegate), list[DryRun]()
         if tried.name not in registry.BUILT_IN:
             with suppress(ModuleNotFoundError):
-                others.append(Dry(registry.factory("simd")()))
+                others.append(DryRun(registry.factory("simd")()))
         top = self._workload.open([tried, *others, "reference"]).allocate()
         report = placed(report, [_placement(plan, tried) for plan in top.walk(set())])
         units: dict[tuple[int, int], str] = getattr(self._delegate, "units", dict)()
@@ -89,15 +90,15 @@ class Worker:
         """The milliseconds of those that `outputs` made."""
         return self._first_runs
 
-    def judge_nodes(self, standard: Standard, seconds: float) -> tuple[int, list[Fault]]:
-        return drift.judge_nodes(self._workload, self._delegate, standard, seconds, self._note)
+    def verify_nodes(self, criteria: Criteria, seconds: float) -> tuple[int, list[Fault]]:
+        return drift.verify_nodes(self._workload, self._delegate, criteria, seconds, self._note)
 
-    def turning_point(
+    def first_drifting_node(
         self, nodes: Sequence[PlacedNode], wanted: Sequence[Values], allowed: Sequence[float]
     ) -> Fault | None:
         with suppress(Exception):  # it may not take less than all. The outputs still tell
             work, delegate = self._workload, self._delegate
-            return drift.turning_point(work, delegate, nodes, wanted, allowed, self._note)
+            return drift.first_drifting_node(work, delegate, nodes, wanted, allowed, self._note)
         return None
 
     def first_run(self) -> float:
@@ -126,7 +127,7 @@ class Worker:
 
     def changed_output(self) -> str | None:
         """One that the last run gave otherwise than the first, if the model has no memory."""
-        if not has_memory(self._executor):
+        if not has_state(self._executor):
             outputs = self._executor.stored.outputs
             for tensor, last, first in zip(outputs, self._latest, self._first, strict=True):
                 if difference(tensor, [last], [first]).error > _CHANGED:
@@ -151,7 +152,7 @@ def _seconds_waited() -> float:
     return 0
 
 
-def _placement(plan: Plan, tried: Dry) -> Placement:
+def _placement(plan: Plan, tried: DryRun) -> Placement:
     owners = {node: owner for owner, partition in plan.partitions for node in partition.nodes}
     left = [node for node in plan.graph.nodes if owners[node] is not tried]
     return Placement(

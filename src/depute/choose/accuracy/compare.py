@@ -1,7 +1,7 @@
 """How far a delegate's values are from those of `reference`, and how far they may be.
 
 Right kernels round differently, and some models magnify that. So before a difference counts,
-`reference` is shaken by as much as right kernels differ, to see how far its own values move.
+`reference` is noisy by as much as right kernels differ, to see how far its own values move.
 That excuses only so much: a larger error that it explains is neither right nor wrong.
 """
 
@@ -20,7 +20,7 @@ from depute.runtime.reference import Reference
 # By precision: the relative error that is allowed in any case, and the rounding of one value.
 _TOLERANCE = {"float32": 1e-3, "float16": 2e-2}
 _ROUNDING = {"float32": 1e-5, "float16": 1e-3}
-_SHAKES, _MARGIN = 4, 3
+_NOISY_RUNS, _MARGIN = 4, 3
 # No error above this shows that a result is right. That of all zeros is about 1.
 _MOST_ALLOWED = 0.25
 
@@ -33,18 +33,18 @@ Values = Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
-class Standard:
+class Criteria:
     tolerance: float
     rounding: float
     # Those to shake with.
     seeds: range
 
     @classmethod
-    def of(cls, precision: str, tolerance: float | None) -> "Standard":
+    def of(cls, precision: str, tolerance: float | None) -> "Criteria":
         """A tolerance from the user is final."""
         known = precision if precision in _TOLERANCE else "float32"
         if tolerance is None:
-            return cls(_TOLERANCE[known], _ROUNDING[known], range(_SHAKES))
+            return cls(_TOLERANCE[known], _ROUNDING[known], range(_NOISY_RUNS))
         return cls(tolerance, _ROUNDING[known], range(0))
 
 
@@ -79,18 +79,18 @@ def _rms(values: np.ndarray) -> float:
     return math.sqrt(np.mean(np.square(values)))
 
 
-def judged(
+def compare_tensors(
     tensors: Sequence[Tensor],
     got: Sequence[Values],
     wanted: Sequence[Values],
     tolerance: float,
-    shakes: Iterable[Sequence[Values]],
+    noisy_runs: Iterable[Sequence[Values]],
 ) -> list[Difference]:
-    """Compares each tensor. It draws on `shakes` only while some error is unexplained."""
+    """Compares each tensor. It draws on `noisy_runs` only while some error is unexplained."""
     found = [difference(*each, tolerance) for each in zip(tensors, got, wanted, strict=True)]
-    remaining = iter(shakes)
-    while not all(each.is_allowed for each in found) and (shaken := next(remaining, None)):
-        for i, each in enumerate(zip(tensors, shaken, wanted, strict=True)):
+    remaining = iter(noisy_runs)
+    while not all(each.is_allowed for each in found) and (noisy := next(remaining, None)):
+        for i, each in enumerate(zip(tensors, noisy, wanted, strict=True)):
             if found[i].is_allowed:
                 continue
             moved = difference(*each)
@@ -107,10 +107,10 @@ def _capped(found: Difference, most: float) -> Difference:
     return capped
 
 
-class Shaken(Reference):
+class NoisyReference(Reference):
     """`reference`, with as much noise as the rounding of other right kernels makes."""
 
-    name = "shaken"
+    name = "noisy"
 
     def __init__(
         self, seed: int, rounding: float = _ROUNDING["float32"], moves_steps: bool = True

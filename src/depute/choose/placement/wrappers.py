@@ -8,7 +8,7 @@ from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
 
 
-class Proxy(Delegate):
+class Wrapper(Delegate):
     """Takes the nodes that `inner` takes, and leaves it open at the end."""
 
     def __init__(self, inner: Delegate) -> None:
@@ -28,7 +28,7 @@ class Proxy(Delegate):
         return self.inner.prepare(partition, inputs, outputs)
 
 
-class Dry(Proxy):
+class DryRun(Wrapper):
     """Shows what would be taken, even by a delegate that cannot run it here."""
 
     def prepare(
@@ -37,7 +37,7 @@ class Dry(Proxy):
         return lambda: None
 
 
-class Limited(Proxy):
+class NodeSubset(Wrapper):
     """Takes only the nodes at these places, as (subgraph, index)."""
 
     def __init__(self, inner: Delegate, places: Collection[tuple[int, int]]) -> None:

@@ -6,37 +6,45 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from depute.choose.accuracy import Shaken, Standard, Values, difference, judged
-from depute.choose.detections import Detections
+from depute.choose.accuracy.compare import (
+    Criteria,
+    NoisyReference,
+    Values,
+    compare_tensors,
+    difference,
+)
+from depute.choose.accuracy.detections import Detections
 from depute.choose.results import Difference
-from depute.choose.workload import Workload, has_memory
+from depute.choose.workload import Workload, has_state
 from depute.errors import InvokeError
 from depute.model import Tensor
 from depute.ops.helpers.quantized import is_quantized, zero_of
 
 
-class Yardstick:
+class Baseline:
     def __init__(self, workload: Workload) -> None:
-        self._workload, self._shaken = workload, cache(self._shake)
+        self._workload, self._with_noise = workload, cache(self._run_with_noise)
         self._graph = workload.model.subgraphs[workload.subgraph]
         executor = workload.open(["reference"])
-        self.has_memory = has_memory(executor)
+        self.has_state = has_state(executor)
         try:
             self.wanted = workload.outputs(executor)
         except InvokeError as error:
             inputs = workload.subject.inputs
             raise InvokeError(f"it cannot run on the {inputs}; give it others: {error}") from None
 
-    def differences(self, got: Sequence[Values], standard: Standard) -> list[Difference]:
+    def differences(self, got: Sequence[Values], criteria: Criteria) -> list[Difference]:
         """Compares each output. One that shows neither right nor wrong has a `doubt`."""
         tensors = self._graph.outputs
-        found = judged(tensors, got, self.wanted, standard.tolerance, self._shakes(standard))
-        if self._are_blank(got) and not any(map(self._are_blank, self._shakes(standard))):
+        found = compare_tensors(
+            tensors, got, self.wanted, criteria.tolerance, self._noisy_runs(criteria)
+        )
+        if self._are_blank(got) and not any(map(self._are_blank, self._noisy_runs(criteria))):
             # Rounding moves values, but does not wipe them out.
             pairs = zip(tensors, found, strict=True)
             found = [replace(each, doubt=None) if _is_real(t) else each for t, each in pairs]
         found = [*map(_unless_a_constant_passes, tensors, self.wanted, found)]
-        return self._by_sure_boxes(found, got, standard)
+        return self._by_confident_boxes(found, got, criteria)
 
     def unless_any_input_passes(self, found: list[Difference]) -> list[Difference]:
         """Doubts outputs that a delegate could give without reading the inputs."""
@@ -60,8 +68,8 @@ class Yardstick:
         except InvokeError:
             return None
 
-    def _by_sure_boxes(
-        self, found: list[Difference], got: Sequence[Values], standard: Standard
+    def _by_confident_boxes(
+        self, found: list[Difference], got: Sequence[Values], criteria: Criteria
     ) -> list[Difference]:
         """A detector's boxes and classes are right if those that it is sure of are."""
         detections = Detections.of(self._graph, self.wanted)
@@ -69,8 +77,8 @@ class Yardstick:
             return found
         tensors = [self._graph.outputs[place] for place in detections.places]
         own, wanted = detections.matched(got), detections.matched(self.wanted)
-        shakes = map(detections.matched, self._shakes(standard))
-        boxes, classes = judged(tensors, own, wanted, standard.tolerance, shakes)
+        noisy_runs = map(detections.matched, self._noisy_runs(criteria))
+        boxes, classes = compare_tensors(tensors, own, wanted, criteria.tolerance, noisy_runs)
         if not boxes.is_allowed or classes.error:
             return found
         settled = dict(zip(detections.places, (boxes, classes), strict=True))
@@ -85,12 +93,14 @@ class Yardstick:
             for tensor, values in zip(self._graph.outputs, outputs, strict=True)
         )
 
-    def _shakes(self, standard: Standard) -> Iterator[Sequence[Values]]:
-        return filter(None, map(self._shaken, standard.seeds))
+    def _noisy_runs(self, criteria: Criteria) -> Iterator[Sequence[Values]]:
+        return filter(None, map(self._with_noise, criteria.seeds))
 
-    def _shake(self, seed: int) -> Sequence[Values] | None:
+    def _run_with_noise(self, seed: int) -> Sequence[Values] | None:
         """Always at float32's rounding: that a model magnifies float16's is no excuse."""
-        executor = self._workload.open([Shaken(seed), "reference"], watch=lambda _, step: step)
+        executor = self._workload.open(
+            [NoisyReference(seed), "reference"], watch=lambda _, step: step
+        )
         try:
             return self._workload.outputs(executor)
         except InvokeError:  # the noise has pushed an index out of range

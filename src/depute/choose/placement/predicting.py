@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from depute import ops
-from depute.choose.placement import Placement, placed, share_warnings
+from depute.choose.placement.summary import Placement, placed, share_warnings
 from depute.choose.results import Report
 from depute.choose.workload import Workload
 from depute.errors import InputError

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from depute.choose import wording
-from depute.choose.fixes import fix_for
+from depute.choose.placement.fixes import fix_for
+from depute.choose.reporting import wording
 from depute.choose.results import PartitionSummary, PlacedNode, Refusal, Report
 from depute.model import Node, Tensor
 from depute.runtime.delegate import Delegate
@@ -36,8 +36,8 @@ class Placement:
 
 def placed(report: Report, graphs: Sequence[Placement]) -> Report:
     groups = [group for graph in graphs for group in graph.partitions]
-    homes = {node: number for number, group in enumerate(groups) for node in group}
-    nodes = _nodes(report.name, graphs, homes)
+    partition_of = {node: number for number, group in enumerate(groups) for node in group}
+    nodes = _nodes(report.name, graphs, partition_of)
     total = sum(node.multiply_adds for node in nodes)
 
     def compute_share(some: Sequence[PlacedNode]) -> float:
@@ -49,12 +49,14 @@ def placed(report: Report, graphs: Sequence[Placement]) -> Report:
     refused = defaultdict[str | None, list[PlacedNode]](list)
     for node in nodes:
         (members[node.partition] if node.delegated else refused[node.reason]).append(node)
-    inward, outward, crossing = _traffic(graphs, homes)
+    inward, outward, crossing = _traffic(graphs, partition_of)
     refusals = [
         Refusal(reason or "", dict(Counter(n.op for n in some)), compute_share(some), None, 0, 0)
         for reason, some in sorted(refused.items(), key=lambda item: -len(item[1]))
     ]
-    refusals = [_weighed(r, graphs, rank < _MOST_REFUSALS_TRIED) for rank, r in enumerate(refusals)]
+    refusals = [
+        _with_cuts(r, graphs, rank < _MOST_REFUSALS_TRIED) for rank, r in enumerate(refusals)
+    ]
     cutting = [refusal for refusal in refusals if refusal.cuts]
     taken = [node for node in nodes if node.delegated]
     return replace(
@@ -78,7 +80,9 @@ def share_warnings(report: Report) -> list[str]:
     return [f"it takes only {wording.share(report.share)} of the operators, under {_LOW_SHARE:.0%}"]
 
 
-def _nodes(name: str, graphs: Sequence[Placement], homes: Mapping[Node, int]) -> list[PlacedNode]:
+def _nodes(
+    name: str, graphs: Sequence[Placement], partition_of: Mapping[Node, int]
+) -> list[PlacedNode]:
     found, writers = list[PlacedNode](), dict[Tensor, int]()
     for graph in graphs:
         for node in graph.nodes:
@@ -89,10 +93,10 @@ def _nodes(name: str, graphs: Sequence[Placement], homes: Mapping[Node, int]) ->
                         own.subgraph,
                         own.index,
                         own.op,
-                        delegated=node in homes,
-                        reason=None if node in homes else graph.refusals[node],
-                        runs_on=name if node in homes else graph.fallbacks[node],
-                        partition=homes.get(node),
+                        delegated=node in partition_of,
+                        reason=None if node in partition_of else graph.refusals[node],
+                        runs_on=name if node in partition_of else graph.fallbacks[node],
+                        partition=partition_of.get(node),
                         multiply_adds=0 if own in graph.free else cost(own),
                         output=output.name if output else "",
                         shape=output.shape if output else (),
@@ -104,22 +108,22 @@ def _nodes(name: str, graphs: Sequence[Placement], homes: Mapping[Node, int]) ->
 
 
 def _traffic(
-    graphs: Sequence[Placement], homes: Mapping[Node, int]
+    graphs: Sequence[Placement], partition_of: Mapping[Node, int]
 ) -> tuple[Counter[int | None], Counter[int | None], int]:
     """The bytes into and out of each partition, and those of all tensors that cross an edge."""
     nodes = [node for graph in graphs for node in graph.nodes]
-    sources = {tensor: homes.get(node) for node in nodes for tensor in node.outputs}
-    reads = {(t, homes.get(node)) for node in nodes for t in node.inputs if t in sources}
-    crossings = [(tensor, home) for tensor, home in reads if sources[tensor] != home]
+    sources = {tensor: partition_of.get(node) for node in nodes for tensor in node.outputs}
+    reads = {(t, partition_of.get(node)) for node in nodes for t in node.inputs if t in sources}
+    crossings = [(tensor, partition) for tensor, partition in reads if sources[tensor] != partition]
     inward, outward = Counter[int | None](), Counter[int | None]()
-    for tensor, home in crossings:
-        inward[home] += tensor.nbytes
+    for tensor, partition in crossings:
+        inward[partition] += tensor.nbytes
     for tensor in {tensor for tensor, _ in crossings}:
         outward[sources[tensor]] += tensor.nbytes
     return inward, outward, outward.total()
 
 
-def _weighed(refusal: Refusal, graphs: Sequence[Placement], tries: bool) -> Refusal:
+def _with_cuts(refusal: Refusal, graphs: Sequence[Placement], tries: bool) -> Refusal:
     cuts = without = 0
     fix = None
     for graph in graphs:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from depute.choose import wording
 from depute.choose.candidates import Candidate
+from depute.choose.measure.timer import Timer
 from depute.choose.phone.adb import Disconnected
+from depute.choose.reporting import wording
 from depute.choose.results import Report
-from depute.choose.timing.entrant import Entrant
 from depute.choose.timing.latency import Round
 from depute.choose.trial.trials import Trials
 from depute.system import memory
@@ -21,7 +21,7 @@ _COOL, _LONGEST_WAIT = 3, 300
 
 
 @dataclass(frozen=True)
-class Pace:
+class RunLimits:
     """A candidate gets `runs` and `seconds`, unless that takes over `most_seconds`."""
 
     runs: int
@@ -35,31 +35,36 @@ class Pace:
         return max(min(runs / self.runs, seconds / self.seconds), seconds / self.most_seconds)
 
 
-class Race:
+class Runner:
     """Use it in a `with`, which ends every child. Ctrl-C or a lost phone ends it early."""
 
     def __init__(
         self,
         trials: Trials,
-        pace: Pace,
+        limits: RunLimits,
         profile: bool = False,
-        matters: Callable[[Entrant, Sequence[Entrant]], bool] = lambda *_: True,
+        is_contender: Callable[[Timer, Sequence[Timer]], bool] = lambda *_: True,
     ) -> None:
-        """One that no longer `matters` among the others gets no more turns."""
-        self._trials, self._pace, self._profile, self._matters = trials, pace, profile, matters
+        """One that no longer `is_contender` among the others gets no more turns."""
+        self._trials, self._limits, self._profile, self._is_contender = (
+            trials,
+            limits,
+            profile,
+            is_contender,
+        )
         self._sensors = trials.sensors
         self._cold = self._sensors.celsius()
-        self.entrants: list[Entrant] = []
+        self.timers: list[Timer] = []
         self.reports: list[Report] = []
         self.interrupted = False
         self.problem: str | None = None
 
-    def __enter__(self) -> "Race":
+    def __enter__(self) -> "Runner":
         return self
 
     def __exit__(self, kind: type | None, error: object, _: object) -> bool:
-        for entrant in self.entrants:
-            entrant.close()
+        for timer in self.timers:
+            timer.close()
         self.interrupted = kind in (KeyboardInterrupt, Disconnected)
         self.problem = str(error) if kind is Disconnected else None
         return self.interrupted
@@ -71,76 +76,76 @@ class Race:
         """
         is_numpy = candidate.request == "reference"
         yield replace(candidate, threads=1 if is_numpy else counts[0])
-        first = self.entrants[-1].known
+        first = self.timers[-1].known
         if first.runs_on_cpu and not (is_numpy or first.rejected):
             yield from (replace(candidate, threads=count) for count in counts[1:])
 
     def enter(
         self,
         candidate: Candidate,
-        objection: Callable[[Report], str | None],
+        rejection: Callable[[Report], str | None],
         node_seconds: float = 0,
-        give_up_ms: float = math.inf,
+        cutoff_ms: float = math.inf,
     ) -> None:
-        """Examines it, and gives it a first turn if it passes and beats `give_up_ms`."""
-        report, start_up, ms = self._trials.examine(candidate, node_seconds)
+        """Examines it, and gives it a first turn if it passes and beats `cutoff_ms`."""
+        report, start_up, ms = self._trials.evaluate(candidate, node_seconds)
         if all(each.name != report.name for each in self.reports):
             self.reports.append(report)
-        entrant = self.add(candidate, report, objection(report))
-        entrant.record(first_start_up_ms=start_up)
-        if entrant.known.rejected:
+        timer = self.add(candidate, report, rejection(report))
+        timer.record(first_start_up_ms=start_up)
+        if timer.known.rejected:
             return
-        if ms is not None and ms.min() > give_up_ms:
-            entrant.record(start_up_ms=start_up, first_run_ms=float(ms[0]))
-            entrant.rounds.append(Round(0, float(ms[1:].sum()) / 1e3, len(ms) - 1, ms[1:]))
+        if ms is not None and ms.min() > cutoff_ms:
+            timer.record(start_up_ms=start_up, first_run_ms=float(ms[0]))
+            timer.rounds.append(Round(0, float(ms[1:].sum()) / 1e3, len(ms) - 1, ms[1:]))
             return
-        self._warm_up(entrant)
-        if _is_short_of_memory([each for each in self.entrants if each.is_open]):
+        self._warm_up(timer)
+        if _is_short_of_memory([each for each in self.timers if each.is_open]):
             self.run()
 
-    def add(self, candidate: Candidate, report: Report, objection: str | None) -> Entrant:
-        self.entrants.append(entrant := Entrant(candidate, report, self._sensors))
-        entrant.record(rejected="; ".join(filter(None, [report.problem, objection])) or None)
-        return entrant
+    def add(self, candidate: Candidate, report: Report, rejection: str | None) -> Timer:
+        self.timers.append(timer := Timer(candidate, report, self._sensors))
+        timer.record(rejected="; ".join(filter(None, [report.problem, rejection])) or None)
+        return timer
 
     def run(self) -> None:
-        field = [entrant for entrant in self.entrants if entrant.is_open]
-        while going := [entrant for entrant in field if self._goes_on(entrant)]:
-            done = min(self._pace.progress(entrant.rounds) for entrant in going)
-            for entrant in going:
-                self._trials.progress(f"timing {wording.candidate(entrant.known)}", done)
-                entrant.run(min(self._trials.turn, self._pace.seconds), entrant.rounds)
-        for entrant in field:
-            entrant.finish(self._profile)
+        timers = [timer for timer in self.timers if timer.is_open]
+        while going := [timer for timer in timers if self._needs_more_runs(timer)]:
+            done = min(self._limits.progress(timer.rounds) for timer in going)
+            for timer in going:
+                self._trials.progress(f"timing {wording.candidate(timer.known)}", done)
+                timer.run(min(self._trials.turn, self._limits.seconds), timer.rounds)
+        for timer in timers:
+            timer.finish(self._profile)
 
-    def sustain(self, entrant: Entrant, seconds: float) -> None:
+    def sustain(self, timer: Timer, seconds: float) -> None:
         """Alone, without a pause, in a new process, on a device that is cold again."""
         self._cool_down()
-        entrant.open(self._trials)
-        rounds, done = entrant.hot_rounds, 0.0
+        timer.open(self._trials)
+        rounds, done = timer.hot_rounds, 0.0
         length = min(seconds / self._trials.sustained_rounds, self._trials.longest_round)
-        while entrant.is_open and done < seconds:
-            entrant.run(length, rounds)
+        while timer.is_open and done < seconds:
+            timer.run(length, rounds)
             if rounds:
-                last, name = rounds[-1], wording.candidate(entrant.known)
+                last, name = rounds[-1], wording.candidate(timer.known)
                 done, now = last.start + last.seconds, wording.time(float(np.median(last.ms)))
                 heat = "" if last.celsius is None else f" at {last.celsius:.0f} °C"
                 self._trials.progress(f"sustaining {name}: {now}{heat}", min(done / seconds, 1))
-        entrant.finish()
+        timer.finish()
 
-    def _warm_up(self, entrant: Entrant) -> None:
-        entrant.open(self._trials)
-        pace, spent = self._pace, list[Round]()
-        while entrant.is_open and 1 + sum(each.runs for each in spent) < pace.warm_up_runs:
-            entrant.run(0, spent)
-        if entrant.is_open and (entrant.known.first_run_ms or 0) < pace.warm_up_seconds * 1e3:
-            entrant.run(pace.warm_up_seconds, spent)
-        if entrant.is_open:
-            entrant.run(min(self._trials.turn, pace.seconds), entrant.rounds)
+    def _warm_up(self, timer: Timer) -> None:
+        timer.open(self._trials)
+        limits, spent = self._limits, list[Round]()
+        while timer.is_open and 1 + sum(each.runs for each in spent) < limits.warm_up_runs:
+            timer.run(0, spent)
+        if timer.is_open and (timer.known.first_run_ms or 0) < limits.warm_up_seconds * 1e3:
+            timer.run(limits.warm_up_seconds, spent)
+        if timer.is_open:
+            timer.run(min(self._trials.turn, limits.seconds), timer.rounds)
 
-    def _goes_on(self, entrant: Entrant) -> bool:
-        is_due = entrant.is_open and self._pace.progress(entrant.rounds) < 1
-        return is_due and self._matters(entrant, self.entrants)
+    def _needs_more_runs(self, timer: Timer) -> bool:
+        is_due = timer.is_open and self._limits.progress(timer.rounds) < 1
+        return is_due and self._is_contender(timer, self.timers)
 
     def _cool_down(self) -> None:
         end = time.monotonic() + _LONGEST_WAIT
@@ -152,7 +157,7 @@ class Race:
             time.sleep(0.5)
 
 
-def _is_short_of_memory(waiting: Sequence[Entrant]) -> bool:
+def _is_short_of_memory(waiting: Sequence[Timer]) -> bool:
     """Then those that have started are timed before another starts."""
     physical = memory.physical() or math.inf
-    return sum(entrant.known.peak_memory_bytes or 0 for entrant in waiting) > physical / 4
+    return sum(timer.known.peak_memory_bytes or 0 for timer in waiting) > physical / 4

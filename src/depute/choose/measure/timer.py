@@ -15,7 +15,7 @@ from depute.choose.trial.child import Conversation, TrialError
 from depute.choose.trial.trials import Trials
 
 
-class Entrant:
+class Timer:
     def __init__(self, candidate: Candidate, report: Report, sensors: Sensors) -> None:
         self.candidate, self._report, self._sensors = candidate, report, sensors
         self.rounds: list[Round] = []

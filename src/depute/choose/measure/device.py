@@ -10,7 +10,7 @@ from depute.choose.workload import Workload
 from depute.errors import InputError
 
 
-def venue(
+def open_device(
     adb: bool | str,
     binary: str | os.PathLike | None,
     work: Workload,

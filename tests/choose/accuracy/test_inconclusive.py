@@ -7,9 +7,9 @@ import pytest
 
 import depute
 from depute.choose import to_html
-from depute.choose.accuracy import Standard, judged
+from depute.choose.accuracy.baseline import Baseline
+from depute.choose.accuracy.compare import Criteria, compare_tensors
 from depute.choose.workload import workload
-from depute.choose.yardstick import Yardstick
 from depute.cli import main
 from tests.support.delegates import line
 from tests.support.graphs import Graph
@@ -18,7 +18,7 @@ from tests.support.plugins import Sound
 
 pytestmark = pytest.mark.usefixtures("in_process", "hurried")
 
-STANDARD = Standard.of("float32", None)
+CRITERIA = Criteria.of("float32", None)
 NEGATIVE = -np.linspace(1, 2, 200, dtype=np.float32).reshape(4, 50)
 
 
@@ -60,8 +60,8 @@ def chaotic():
 )
 def test_rounding_excuses_only_so_much(error, moved, allowed, verdict):
     ones = np.ones(4)
-    shakes = [[[ones + moved]]]
-    (found,) = judged([Graph().tensor([4])], [[ones + error]], [[ones]], 1e-3, shakes)
+    noisy_runs = [[[ones + moved]]]
+    (found,) = compare_tensors([Graph().tensor([4])], [[ones + error]], [[ones]], 1e-3, noisy_runs)
     assert found.allowed == pytest.approx(allowed)
     assert (found.is_allowed, found.is_wrong) == (verdict == "right", verdict == "wrong")
 
@@ -138,11 +138,11 @@ def test_the_commands_say_so(tmp_path, capsys):
 @pytest.mark.slow
 def test_a_detector_is_judged_by_the_boxes_that_it_is_sure_of():
     model, photo = published("ssd_mobilenet_v1_uint8.tflite"), published("inputs/cat.bmp")
-    yardstick = Yardstick(workload(model, None, None, photo))
-    (boxes,), (classes,), scores, count = yardstick.wanted
+    baseline = Baseline(workload(model, None, None, photo))
+    (boxes,), (classes,), scores, count = baseline.wanted
 
     def is_right(boxes, classes):
-        found = yardstick.differences([[boxes], [classes], scores, count], STANDARD)
+        found = baseline.differences([[boxes], [classes], scores, count], CRITERIA)
         return all(each.is_allowed and not each.doubt for each in found)
 
     order = [0, *range(9, 0, -1)]

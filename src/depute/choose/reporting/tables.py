@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from depute.choose import wording
+from depute.choose.reporting import wording
 from depute.choose.results import BlockTime, Measurement, NodeTime, Report
 from depute.targets.results import Advice
 
@@ -19,9 +19,13 @@ def refusals(report: Report) -> Table:
     for each in report.refusals:
         unnamed = [op for op in each.ops if op not in each.reason]
         reason = f"{', '.join(unnamed)}: {each.reason}" if unnamed else each.reason
-        homes = dict.fromkeys(node.runs_on for node in report.nodes if node.reason == each.reason)
+        delegates = dict.fromkeys(
+            node.runs_on for node in report.nodes if node.reason == each.reason
+        )
         nodes, share = f"{sum(each.ops.values()):,}", wording.share(each.compute_share)
-        rows.append((nodes, share, f"{each.cuts or ''}", ", ".join(homes), reason, each.fix or ""))
+        rows.append(
+            (nodes, share, f"{each.cuts or ''}", ", ".join(delegates), reason, each.fix or "")
+        )
     return Table([">nodes", ">compute", ">cuts", "stays on", "refusal", "fix"], rows)
 
 

@@ -1,16 +1,13 @@
 """A result as one HTML file, which needs no network and can be read without scripts."""
 
-import base64
-import hashlib
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
-from depute.choose import tables, wording
-from depute.choose.page import charts
-from depute.choose.page.graph import graph
-from depute.choose.page.markup import Palette, table, tag
+from depute.choose.reporting import charts, tables, wording
+from depute.choose.reporting.graph import graph
+from depute.choose.reporting.markup import Palette, table
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
+from depute.html import document, tag
 
 Result = CheckResult | BenchResult | TuneResult
 
@@ -34,28 +31,6 @@ def to_html(result: Result) -> str:
         tag("footer", f"depute {about.depute_version}", kind="faint"),
     )
     return document(f"{about.model}: {command}", body)
-
-
-def document(title: str, body: Element) -> str:
-    style, script = _asset("style", "style.css"), _asset("script", "script.js", type="module")
-    digest = base64.b64encode(hashlib.sha256((script.text or "").encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=policy),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        style,
-    )
-    page = tag("html", head, tag("body", body, script), lang="en")
-    return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
-
-
-def _asset(name: str, file: str, **attributes: str) -> Element:
-    element = tag(name, **attributes)
-    element.text = files(__name__).joinpath(file).read_text("utf-8")
-    return element
 
 
 def _verdict(result: Result) -> Iterator[Element]:

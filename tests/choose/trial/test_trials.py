@@ -81,8 +81,8 @@ def test_other_ways_to_fail():
         def device(self):
             raise OSError("no such device")
 
-    field = [Aborting(), Leaving(), Absent(), Picky(fails="run"), Sound()]
-    result = depute.check(line(2).content(), delegates=field)
+    to_try = [Aborting(), Leaving(), Absent(), Picky(fails="run"), Sound()]
+    result = depute.check(line(2).content(), delegates=to_try)
     assert [(report.status, report.share) for report in result.reports] == [
         *[("crashed", 1), ("crashed", 0), ("unavailable", 1), ("failed", 1), ("ok", 1)]
     ]
@@ -123,8 +123,8 @@ def test_tune_tries_precisions_and_threads(in_process, hurried, tmp_path, monkey
     target = "tests.support.plugins:Sound"
     install(tmp_path, **{"npu": target, "npu-fp16": target, "npu-fp32": target, "other": target})
     monkeypatch.syspath_prepend(tmp_path)
-    field = ["npu", Picky(range(8))]
-    result = depute.tune(line(10).content(), delegates=field, threads=[2, 1], store=False)
+    to_try = ["npu", Picky(range(8))]
+    result = depute.tune(line(10).content(), delegates=to_try, threads=[2, 1], store=False)
     assert [(each.delegate, each.threads) for each in result.candidates] == [
         *[("simd", 1), ("simd", 2), ("npu", 1), ("npu-fp16", 1), ("npu-fp32", 1), ("picky", 1)]
     ]
@@ -155,7 +155,7 @@ def test_a_winner_has_all_its_nodes_judged(in_process, hurried, monkeypatch):
 
     monkeypatch.setattr(registry, "installed", lambda: {"simd": Slow, "wrong": Wrong})
     monkeypatch.setattr(registry, "factory", lambda n: registry.installed().get(n, Reference))
-    monkeypatch.setattr(tuning, "_BRIEFLY", 0)
+    monkeypatch.setattr(tuning, "_VERIFY_SECONDS", 0)
     g = chain("ADD")
     g.add("MUL", g.nodes[-1].outputs[0], g.constant(np.zeros(1, np.float32)))  # which hides it
     result = depute.tune(g.content(), threads=1, store=False)

@@ -10,8 +10,14 @@ from itertools import count
 
 import numpy as np
 
-from depute.choose.accuracy import Shaken, Standard, Values, difference, judged
-from depute.choose.proxy import Limited, Proxy
+from depute.choose.accuracy.compare import (
+    Criteria,
+    NoisyReference,
+    Values,
+    compare_tensors,
+    difference,
+)
+from depute.choose.placement.wrappers import NodeSubset, Wrapper
 from depute.choose.results import Difference, Fault, PlacedNode
 from depute.choose.workload import Workload, run
 from depute.model import Node
@@ -20,7 +26,7 @@ from depute.runtime.execute.plan import new_array
 from depute.runtime.reference import Reference
 
 # A node in a loop runs many times for each input.
-_MOST_CALLS_JUDGED = 16
+_MOST_CALLS_VERIFIED = 16
 
 Note = Callable[[str], None]
 
@@ -29,11 +35,11 @@ class _OutOfTime(BaseException):
     """It is no failure of the delegate's, so the runtime must let it through."""
 
 
-def judge_nodes(
-    workload: Workload, delegate: Delegate, standard: Standard, seconds: float, note: Note
+def verify_nodes(
+    workload: Workload, delegate: Delegate, criteria: Criteria, seconds: float, note: Note
 ) -> tuple[int, list[Fault]]:
     """Runs each node by itself. Returns how many there was time for, and the wrong ones."""
-    judge, end = _Judge(delegate, standard), time.monotonic() + seconds
+    verifier, end = _NodeVerifier(delegate, criteria), time.monotonic() + seconds
 
     def announced(node: Node, step: Callable[[], None]) -> Callable[[], None]:
         calls = count()
@@ -41,22 +47,22 @@ def judge_nodes(
         def run_announced() -> None:
             if time.monotonic() > end:
                 raise _OutOfTime
-            if (call := next(calls)) < _MOST_CALLS_JUDGED or call % 256 == 0:
+            if (call := next(calls)) < _MOST_CALLS_VERIFIED or call % 256 == 0:
                 note(f"running {node.label} by itself")
             step()
 
         return run_announced
 
-    executor = workload.open([judge, "reference"], watch=announced)
+    executor = workload.open([verifier, "reference"], watch=announced)
     with suppress(_OutOfTime):
         for sample in workload.samples:
             note("running each node by itself")
-            judge.calls.clear()
+            verifier.calls.clear()
             run(executor, sample)
-    return len(judge.verdicts), [fault for fault in judge.verdicts.values() if fault]
+    return len(verifier.verdicts), [fault for fault in verifier.verdicts.values() if fault]
 
 
-def turning_point(
+def first_drifting_node(
     workload: Workload,
     delegate: Delegate,
     nodes: Sequence[PlacedNode],
@@ -70,7 +76,7 @@ def turning_point(
     def drift(last: int) -> Difference | None:
         note("running a part of the model")
         places = [(node.subgraph, node.index) for node in nodes[: last + 1]]
-        executor = workload.open([Limited(delegate, places), "reference"])
+        executor = workload.open([NodeSubset(delegate, places), "reference"])
         got = workload.outputs(executor, lambda: note("running a part of the model"))
         found = map(difference, executor.stored.outputs, got, wanted, allowed)
         return next((each for each in found if not each.is_allowed), None)
@@ -81,12 +87,12 @@ def turning_point(
     return None
 
 
-class _Judge(Proxy):
+class _NodeVerifier(Wrapper):
     """Hands on the results of `reference`, so that no node's error reaches another."""
 
-    def __init__(self, inner: Delegate, standard: Standard) -> None:
+    def __init__(self, inner: Delegate, criteria: Criteria) -> None:
         super().__init__(inner)
-        self._standard = standard
+        self._criteria = criteria
         # By (subgraph, index), in running order.
         self.verdicts: dict[tuple[int, int], Fault | None] = {}
         self.calls = Counter[tuple[int, int]]()
@@ -106,21 +112,26 @@ class _Judge(Proxy):
         def step() -> None:
             exact()
             self.calls[place] += 1
-            is_open = self.calls[place] <= _MOST_CALLS_JUDGED and not self.verdicts.get(place)
+            is_open = self.calls[place] <= _MOST_CALLS_VERIFIED and not self.verdicts.get(place)
             if is_open and (run_tested := tested()):
                 run_tested()
-                tolerance, shakes = self._standard.tolerance, self._shakes(partition, inputs)
-                found = judged(partition.outputs, _once(got), _once(outputs), tolerance, shakes)
+                tolerance, noisy_runs = (
+                    self._criteria.tolerance,
+                    self._noisy_runs(partition, inputs),
+                )
+                found = compare_tensors(
+                    partition.outputs, _once(got), _once(outputs), tolerance, noisy_runs
+                )
                 faults = (Fault(*place, node.op, True, d) for d in found if d.is_wrong)
                 self.verdicts[place] = next(faults, None)
 
         return step
 
-    def _shakes(self, partition: Partition, inputs: list[np.ndarray]) -> Iterator[list[Values]]:
-        for seed in self._standard.seeds:
+    def _noisy_runs(self, partition: Partition, inputs: list[np.ndarray]) -> Iterator[list[Values]]:
+        for seed in self._criteria.seeds:
             moved = [*map(new_array, partition.outputs)]
-            shaken = Shaken(seed, self._standard.rounding, moves_steps=False)
-            shaken.prepare(partition, inputs, moved)()
+            noisy = NoisyReference(seed, self._criteria.rounding, moves_steps=False)
+            noisy.prepare(partition, inputs, moved)()
             yield _once(moved)
 
 

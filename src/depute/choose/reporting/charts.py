@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from depute.choose import wording
-from depute.choose.page.markup import Palette, svg, tag, tooltip
+from depute.choose.reporting import wording
+from depute.choose.reporting.markup import Palette
 from depute.choose.results import Latency, Measurement, Moment
+from depute.html import svg, tag, tooltip
 
 _WIDTH, _LABELS, _ROW, _AXIS = 1120, 210, 28, 26
 _LEFT, _RIGHT, _TOP = 70, 30, 18

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import accumulate, groupby
 from xml.etree.ElementTree import Element
 
-from depute.choose import wording
-from depute.choose.page.layout import COLUMNS, Cell, cells
-from depute.choose.page.markup import Palette, svg, tag, tooltip
+from depute.choose.reporting import wording
+from depute.choose.reporting.layout import COLUMNS, Cell, cells
+from depute.choose.reporting.markup import Palette
 from depute.choose.results import Fault, PlacedNode, Report
+from depute.html import svg, tag, tooltip
 
 _WIDTH, _HEIGHT, _STEP, _LANE, _BETWEEN_BANDS, _MARGIN = 46, 20, 58, 25, 14, 16
 _LETTERS = 7
@@ -33,8 +34,8 @@ _SHORT = {
 
 
 def graph(report: Report, palette: Palette, anchor: str) -> Element:
-    homes = Counter(node.runs_on for node in report.nodes)
-    keys = (palette.key(name, f"{name}: {count:,}") for name, count in homes.most_common())
+    delegates = Counter(node.runs_on for node in report.nodes)
+    keys = (palette.key(name, f"{name}: {count:,}") for name, count in delegates.most_common())
     drawing = _drawing(report, palette, anchor)
     return tag(
         "div",
@@ -48,11 +49,11 @@ def graph(report: Report, palette: Palette, anchor: str) -> Element:
 def _overview(report: Report, palette: Palette, anchor: str) -> Element:
     """All the nodes in one line. A stretch leads to its first node."""
     stretches, start = [], 0
-    for home, members in groupby(report.nodes, key=lambda node: node.runs_on):
+    for delegate, members in groupby(report.nodes, key=lambda node: node.runs_on):
         first, *others = members
-        text = f"{wording.count(1 + len(others), 'node')} on {home}, from {_label(first)}"
+        text = f"{wording.count(1 + len(others), 'node')} on {delegate}, from {_label(first)}"
         style, link = f"flex-grow:{1 + len(others)}", f"#{anchor}-{start}"
-        stretches.append(tag("a", kind=palette(home), style=style, href=link, title=text))
+        stretches.append(tag("a", kind=palette(delegate), style=style, href=link, title=text))
         start += 1 + len(others)
     return tag("div", *stretches, kind="overview")
 

@@ -1,0 +1,1 @@
+"""Compares a delegate's results with those of `reference`."""

@@ -1,0 +1,1 @@
+"""Which nodes a delegate takes, and why it refuses the others."""

@@ -1,0 +1,1 @@
+"""Results as sentences, tables and an HTML page."""
