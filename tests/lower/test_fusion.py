@@ -1,4 +1,4 @@
-from depute.lower import lower
+from depute.lower import Capabilities, lower
 from depute.runtime.delegate import Partition
 from tests.support.graphs import Graph
 
@@ -7,7 +7,7 @@ WINDOW = dict(padding="VALID", stride_h=1, stride_w=1)
 
 def kinds(g, *outputs):
     partition = Partition(tuple(g.nodes), tuple(g.feeds), outputs)
-    return [type(primitive).__name__ for primitive in lower(partition)]
+    return [type(primitive).__name__ for primitive in lower(partition, Capabilities())]
 
 
 def block(g, x):

@@ -7,6 +7,7 @@ import llvmlite.binding as llvm
 from depute.delegates.simd import isa
 from depute.delegates.simd.codegen.assemble import module_of
 from depute.delegates.simd.codegen.link import target_machine
+from depute.delegates.simd.compiler import CAPABILITIES
 from depute.delegates.simd.schedule import schedule
 from depute.lower import lower
 from depute.runtime.delegate import Partition
@@ -41,7 +42,7 @@ def partition_of(g):
 def busiest_kernel(g, target):
     partition = partition_of(g)
     ends = (*partition.inputs, *partition.outputs)
-    stages = schedule(lower(partition), ends, target, threads=1).stages
+    stages = schedule(lower(partition, CAPABILITIES), ends, target, threads=1).stages
     kernel = max((call.kernel for stage in stages for call in stage.calls()), key=lambda k: k.work)
     module = llvm.parse_assembly(module_of([kernel], target)[0])
     return target_machine(target.architecture, target.features).emit_assembly(module)

@@ -2,22 +2,24 @@
 
 from depute.lower.attention import pattern, rule
 from depute.lower.builder import Builder, Unsupported
+from depute.lower.capabilities import Capabilities
 from depute.lower.flow import Flow
 from depute.lower.fusion import fuse
 from depute.lower.primitives import Primitive
-from depute.lower.rules import lower_node
+from depute.lower.rules import add_node
+from depute.model import Node
 from depute.runtime.delegate import Partition
 
-__all__ = ["Builder", "Unsupported", "lower", "lower_node"]
+__all__ = ["Capabilities", "Unsupported", "lower", "lower_node"]
 
 
-def lower(partition: Partition) -> list[Primitive]:
-    """For a back end that has every primitive. Others lower each node, and fuse those."""
-    flow, kept, builder = Flow(partition.nodes), set(partition.outputs), Builder(keeps_blocks=True)
+def lower(partition: Partition, capabilities: Capabilities) -> list[Primitive]:
+    """Returns the partition as fused primitives that a back end with these capabilities runs."""
+    flow, kept, builder = Flow(partition.nodes), set(partition.outputs), Builder(capabilities)
     attentions = {
         flow.makers[found.output.tensor]: found
         for found in pattern.find(flow)
-        if rule.is_fusable(found) and found.softmax.outputs[0] not in kept
+        if found.softmax.outputs[0] not in kept and rule.is_fusable(found, capabilities)
     }
     replaced = {node for found in attentions.values() for node in found.nodes}
     needed, nodes = set(kept), []
@@ -29,5 +31,11 @@ def lower(partition: Partition) -> list[Primitive]:
         if node in attentions:
             rule.attend(builder, attentions[node])
         else:
-            lower_node(node, builder)
-    return fuse(builder.primitives, kept)
+            add_node(builder, node)
+    return fuse(builder.primitives, kept, capabilities.takes_fused)
+
+
+def lower_node(node: Node, capabilities: Capabilities) -> list[Primitive]:
+    """Returns one node's primitives, unfused. Raises `Unsupported`, with the reason to refuse."""
+    add_node(builder := Builder(capabilities), node)
+    return builder.primitives

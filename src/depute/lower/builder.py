@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from depute.lower import primitives as p
+from depute.lower.capabilities import Capabilities
 from depute.lower.expression import Expr, Result, load, loaded, stored_in, value_type
 from depute.model import Node, Quantization, Shape, Tensor
 from depute.ops.helpers.checks import QUANTIZED, broadcast_shapes, require_quantization
@@ -81,9 +82,8 @@ def derived(weights: Tensor, form: Hashable, make: Callable[[np.ndarray], Tensor
 class Builder:
     """Each method adds primitives, and returns their output. That is `into`, if it is given."""
 
-    def __init__(self, keeps_blocks: bool = False) -> None:
-        """`keeps_blocks` is for a back end that has `BlockMatMul`."""
-        self.keeps_blocks = keeps_blocks
+    def __init__(self, capabilities: Capabilities | None = None) -> None:
+        self.capabilities = capabilities or Capabilities()
         self.primitives: list[p.Primitive] = []
         # For rules to note work that a later rule can reuse.
         self.shared: dict[Hashable, Any] = {}

@@ -98,12 +98,23 @@ class MatMul(Weighted):
 
 @dataclass(frozen=True, eq=False)
 class BlockMatMul(MatMul):
-    """Each weight also has the scale of its block, from [channels, blocks]. Only `simd` has it."""
+    """Each weight also has the scale of its block, from [channels, blocks]."""
 
     scales: Tensor
 
     def reads(self) -> list[Tensor]:
         return [self.scales, *super().reads()]
+
+    @property
+    def block_size(self) -> int:
+        return self.weights.shape[1] // self.scales.shape[1]
+
+    @property
+    def bits(self) -> int:
+        """How many each weight needs: 4 or 8."""
+        steps = self.weights.data
+        assert steps is not None
+        return 4 if steps.min() >= -8 and steps.max() < 8 else 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +122,13 @@ class Conv(Weighted):
     """The weights are [channels, height, width, depth]. A smaller depth means groups."""
 
     windows: Windows
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether it is a matrix product of the input's pixels."""
+        (*pixels, depth), weights = self.input.shape, self.weights.shape
+        is_plain = all(w.stride == 1 and not w.before for w in self.windows)
+        return is_plain and weights[1:] == (1, 1, depth) and pixels == [*self.output.shape[:3]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +215,7 @@ class Attention(Primitive):
     """In each row, the mean of the values, weighted by the softmax of the keys' scores.
 
     A score is scale * query · key or, with a cap, cap * tanh of that. Heads, tokens and batches
-    are all rows, and rows that share their keys have a stride of 0 there. Only `simd` has it.
+    are all rows, and rows that share their keys have a stride of 0 there.
     """
 
     results: Operand  # [*rows, width], which is all of `output`

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from depute.delegates.gpu.custom import CustomOps, lower_custom
+from depute.delegates.gpu.custom import Custom, CustomOps, lower_custom
+from depute.delegates.gpu.kernels.attention import MAX_WIDTH
 from depute.delegates.gpu.schedule import schedule
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.workspace import Style, Workspace
-from depute.lower import Unsupported, lower_node
+from depute.lower import Capabilities, Unsupported, lower, lower_node
 from depute.lower import primitives as p
 from depute.lower.expression import Convert, Lookup, walk
-from depute.lower.fusion import fuse
 from depute.model import Node, Tensor
 from depute.runtime.delegate import Partition
 
@@ -33,26 +33,38 @@ class Compiler:
     def refusal(self, node: Node) -> str | None:
         """A node is tried by itself. Fusion then keeps within the same limits."""
         try:
-            primitives = self._lowered(node)
+            primitives = lower_node(node, self._capabilities)
         except Unsupported as error:
             return str(error)
         reason = next(_obstacles(node, primitives), None)
         if reason is None:
             inputs = tuple(dict.fromkeys(t for t in node.inputs if t.data is None))
-            made = schedule(primitives, Partition((node,), inputs, node.outputs), self.style)
-            shaders = dict.fromkeys(dispatch.shader for dispatch in made.dispatches)
-            reason = next((why for shader in shaders for why in self._excesses(shader)), None)
+            reason = self._excess(primitives, Partition((node,), inputs, node.outputs))
         return reason and f"{node.op}: {reason}"
 
     def compile(self, partition: Partition) -> Workspace:
-        primitives = [primitive for node in partition.nodes for primitive in self._lowered(node)]
-        fused = fuse(primitives, set(partition.outputs), self._fits)
-        return schedule(fused, partition, self.style)
+        return schedule(lower(partition, self._capabilities), partition, self.style)
 
-    def _lowered(self, node: Node) -> list[p.Primitive]:
-        if node.custom_options is not None and node.op in self.custom_ops:
-            return [lower_custom(node, self.custom_ops[node.op])]
-        return lower_node(node)
+    @property
+    def _capabilities(self) -> Capabilities:
+        return Capabilities(self._takes_attention, 4, self._fits, self._custom)
+
+    def _custom(self, node: Node) -> Custom | None:
+        is_ours = node.custom_options is not None and node.op in self.custom_ops
+        return lower_custom(node, self.custom_ops[node.op]) if is_ours else None
+
+    def _takes_attention(self, primitives: Sequence[p.Primitive]) -> bool:
+        layer, made = primitives[-1], {primitive.output for primitive in primitives}
+        assert isinstance(layer, p.Attention)
+        reads = (t for primitive in primitives for t in primitive.reads() if t.data is None)
+        alone = Partition((), tuple({*reads} - made), (layer.output,))
+        return layer.results.shape[-1] <= MAX_WIDTH and not self._excess(primitives, alone)
+
+    def _excess(self, primitives: Sequence[p.Primitive], partition: Partition) -> str | None:
+        """The first of the adapter's limits that these primitives' shaders exceed."""
+        made = schedule(primitives, partition, self.style)
+        shaders = dict.fromkeys(dispatch.shader for dispatch in made.dispatches)
+        return next((why for shader in shaders for why in self._excesses(shader)), None)
 
     def _fits(self, primitive: p.Primitive) -> bool:
         assert isinstance(primitive, p.Computed)

@@ -7,7 +7,7 @@ from depute.delegates.gpu.epilogue import Epilogue
 from depute.delegates.gpu.kernels.conv import conv
 from depute.delegates.gpu.kernels.depthwise import depthwise
 from depute.delegates.gpu.view import View
-from depute.delegates.gpu.weights import Filters
+from depute.delegates.gpu.weights import BlockFilters, Filters
 from depute.delegates.gpu.workspace import Workspace
 from depute.lower import primitives as p
 from depute.ops.helpers.window import Window
@@ -18,7 +18,7 @@ def add(w: Workspace, layer: p.Weighted) -> None:
     match layer:
         case p.MatMul(input=x):
             _on_rows(w, layer, w.dense(x), epilogue)
-        case p.Conv(input=x) if _is_pointwise(layer) and w.view(x).is_dense:
+        case p.Conv(input=x) if layer.is_pointwise and w.view(x).is_dense:
             _on_rows(w, layer, w.view(x), epilogue)
         case p.Conv(input=x, windows=windows):
             filters = Filters.of(layer, w.allows_halves, groups=x.shape[3] // depth)
@@ -33,14 +33,11 @@ def add(w: Workspace, layer: p.Weighted) -> None:
                 w.emit(conv, w.view(x), (row.window, column.window), filters, part)
 
 
-def _is_pointwise(layer: p.Conv) -> bool:
-    (*pixels, depth), weights = layer.input.shape, layer.weights.shape
-    is_plain = all(w.stride == 1 and not w.before for w in layer.windows)
-    return is_plain and weights[1:] == (1, 1, depth) and pixels == [*layer.output.shape[:3]]
-
-
 def _on_rows(w: Workspace, layer: p.Weighted, source: View, epilogue: Epilogue) -> None:
     count = layer.input.size // layer.weights.shape[-1]
     rows = source.reshaped((1, 1, count, layer.weights.shape[-1]))
     windows = Window(1, 1, 1, 0, 1), Window(1, 1, 1, 0, count)
-    w.emit(conv, rows, windows, Filters.of(layer, w.allows_halves), epilogue)
+    if isinstance(layer, p.BlockMatMul):
+        w.emit(conv, rows, windows, BlockFilters.of(layer), epilogue)
+    else:
+        w.emit(conv, rows, windows, Filters.of(layer, w.allows_halves), epilogue)

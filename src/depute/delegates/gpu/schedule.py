@@ -7,6 +7,8 @@ import numpy as np
 from depute.delegates.gpu import layers
 from depute.delegates.gpu.custom import Custom, custom
 from depute.delegates.gpu.epilogue import Epilogue
+from depute.delegates.gpu.index import quads
+from depute.delegates.gpu.kernels.attention import attention, count_parts, merge
 from depute.delegates.gpu.kernels.batch_matmul import batch_matmul
 from depute.delegates.gpu.kernels.elementwise import elementwise
 from depute.delegates.gpu.kernels.indexed import gather, take_slice, update_slice
@@ -67,6 +69,8 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
             w.emit(softmax, w.view(x), beta, w.epilogue(primitive))
         case p.BatchMatMul(input=a, other=b):
             w.emit(batch_matmul, w.view(a), w.view(b), w.epilogue(primitive))
+        case p.Attention():
+            _attention(w, primitive)
         case p.Gather(input=x, indices=indices, message=message):
             w.emit(gather, w.view(x), w.view(indices), w.fault(message), w.epilogue(primitive))
         case p.Slice(input=x, start=start, message=message):
@@ -112,6 +116,22 @@ def _reduce(w: Workspace, layer: p.Reduce) -> None:
         return view.broadcast((1, *view.shape))
 
     w.emit(reduce, r, function, factor, w.epilogue(layer).each_view(as_one_part))
+
+
+def _attention(w: Workspace, layer: p.Attention) -> None:
+    dense = {t: w.dense(t) for t in layer.reads()} | {layer.output: w.output(layer.output)}
+
+    def view(operand: p.Operand) -> View:
+        return dense[operand.tensor].restrided(operand.shape, operand.strides)
+
+    results, count = view(layer.results), count_parts(layer)
+    if count == 1:
+        w.emit(attention, layer, view, results.broadcast((1, *results.shape)))
+        return
+    *rows, width = results.shape
+    parts = w.new(scratch((count, *rows, 4 * (quads(width) + 1))))
+    w.emit(attention, layer, view, parts)
+    w.emit(merge, parts, results)
 
 
 def _loop(w: Workspace, loop: p.Loop) -> None:

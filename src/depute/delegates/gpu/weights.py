@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from depute.delegates.gpu.index import Int, quads
-from depute.delegates.gpu.shader import Shader
+from depute.delegates.gpu.shader import Place, Shader
 from depute.delegates.gpu.view import FLOAT16, FLOAT32, Constant, View
-from depute.lower.primitives import Depthwise, Weighted
-from depute.model import Shape
+from depute.lower.builder import constant_values
+from depute.lower.primitives import BlockMatMul, Depthwise, Weighted
+from depute.model import Shape, Tensor
 from depute.ops.helpers.quantized import scale_of
 from depute.ops.helpers.window import Region
 
@@ -70,6 +71,15 @@ class Filters:
         buffer = Constant(math.prod(shape) * dtype.itemsize, source, form, arrange)
         return cls(View.dense(buffer, dtype, shape), View.of(endings))
 
+    @property
+    def shape(self) -> Shape:
+        return self.weights.shape
+
+    def read(self, s: Shader, tap: Place, step: Int, quad: Int, in_halves: bool) -> list[str]:
+        """A vector of channels for each of the four inputs of a step along the depth."""
+        lanes = range(min(self.shape[-2], 4))
+        return [s.read(self.weights, (*tap, step * 4 + i, quad), in_halves) for i in lanes]
+
     def multiplies_halves(self, image: View) -> bool:
         """A few products are then added in 16 bits, and those sums in 32."""
         return self.weights.dtype == image.dtype == FLOAT16
@@ -81,6 +91,51 @@ class Filters:
             return lambda total: s.let(f"{total} + {bias}")
         scale = s.read(self.endings, (group, 1, quad))
         return lambda total: s.let(f"({total} + {bias}) * {scale}")
+
+
+@dataclass(frozen=True)
+class BlockFilters:
+    """A matrix's block-quantized weights, with the interface of `Filters`. Shaders scale them."""
+
+    shape: Shape
+    # [depth, channel] in bytes. With 4 bits, neighbours a and b along the depth are a + 8 + 16 * b.
+    steps: View
+    # [block, channel]
+    scales: View
+
+    @classmethod
+    def of(cls, layer: BlockMatMul) -> "BlockFilters":
+        (channels, depth), per_byte = layer.weights.shape, 8 // layer.bits
+        width = quads(channels) * 4
+
+        def transposed(tensor: Tensor, per_element: int, dtype: np.dtype) -> View:
+            shape = tensor.shape[1] // per_element, width
+
+            def arrange(values: np.ndarray) -> np.ndarray:
+                values = values if per_element == 1 else values[:, ::2] + 8 + 16 * values[:, 1::2]
+                return _filled_up(values.T, shape, dtype)
+
+            size, form = math.prod(shape) * dtype.itemsize, ("blocks", shape)
+            return View.dense(Constant(size, constant_values(tensor), form, arrange), dtype, shape)
+
+        steps = transposed(layer.weights, per_byte, np.dtype(np.int8))
+        return cls((1, 1, 1, depth, width), steps, transposed(layer.scales, 1, FLOAT32))
+
+    def read(self, s: Shader, tap: Place, step: Int, quad: Int, in_halves: bool) -> list[str]:
+        depth = self.shape[-2]
+        block = divmod(step, depth // 4 // self.scales.shape[0])[0]
+        scale, count = s.read(self.scales, (block, quad)), 4 * self.steps.shape[0] // depth
+        steps = [s.read(self.steps, (step * count + i, quad)) for i in range(count)]
+        if count == 2:
+            pairs = [(byte, s.let(f"floor({byte} * 0.0625)")) for byte in steps]
+            steps = [each for byte, b in pairs for each in (f"({byte} - 16 * {b} - 8)", b)]
+        return [s.let(f"{each} * {scale}") for each in steps]
+
+    def multiplies_halves(self, image: View) -> bool:
+        return False
+
+    def finish(self, s: Shader, group: Int, quad: Int) -> Callable[[str], str]:
+        return s.let
 
 
 def _filled_up(values: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:

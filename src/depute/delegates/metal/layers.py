@@ -7,7 +7,7 @@ import numpy as np
 
 from depute.delegates.metal.arithmetic import LARGEST_HALF, cast, clip, each, uploaded
 from depute.delegates.metal.epilogue import steps_of
-from depute.delegates.metal.weights import Constants, exact_parts, filters, fits_halves
+from depute.delegates.metal.weights import GROUP_SIZES, Constants, exact_parts, filters, fits_halves
 from depute.lower import primitives as p
 from depute.lower.builder import constant_values
 from depute.lower.expression import Result, walk
@@ -33,17 +33,34 @@ def weighted(layer: p.Weighted, x: mx.array, constants: Constants, in_halves: bo
     return each(mx.multiply, cast(sums, mx.float32), uploaded(units.astype(np.float32)))
 
 
+def block_matmul(layer: p.BlockMatMul, steps: mx.array, constants: Constants) -> mx.array:
+    """MLX's weights are unsigned and packed into words. Each stands for scale * weight + bias."""
+    group = max(size for size in GROUP_SIZES if layer.block_size % size == 0)
+    bits = layer.bits
+    middle = 1 << bits - 1
+
+    def words() -> np.ndarray:
+        raised = constant_values(layer.weights).view(np.uint8) + np.uint8(middle)
+        packed = raised if bits == 8 else raised[:, ::2] | raised[:, 1::2] << 4
+        return np.ascontiguousarray(packed).view(np.uint32)
+
+    def by_group(factor: int) -> mx.array:
+        scales, copies = constant_values(layer.scales), layer.block_size // group
+        return constants.of(layer.scales, factor, lambda: (scales * factor).repeat(copies, 1))
+
+    weights = constants.of(layer.weights, "words", words)
+    return mx.quantized_matmul(
+        steps, weights, by_group(1), by_group(-middle), group_size=group, bits=bits
+    )
+
+
 def batch_matmul(a: mx.array, b: mx.array, in_halves: bool) -> mx.array:
     dtype = mx.float16 if in_halves else mx.float32
     return _widened(mx.matmul(cast(a, dtype), cast(b, dtype)))
 
 
 def is_matrix_product(layer: p.Weighted) -> bool:
-    if not isinstance(layer, p.Conv):
-        return isinstance(layer, p.MatMul)
-    (*pixels, depth), weights = layer.input.shape, layer.weights.shape
-    is_plain = all(w.stride == 1 and not w.before for w in layer.windows)
-    return is_plain and weights[1:] == (1, 1, depth) and pixels == [*layer.output.shape[:3]]
+    return layer.is_pointwise if isinstance(layer, p.Conv) else isinstance(layer, p.MatMul)
 
 
 def _depth(layer: p.Weighted) -> int:

@@ -9,6 +9,7 @@ from depute.delegates.metal.reductions import trimmed
 from depute.delegates.metal.weights import exact_parts
 from depute.lower import Unsupported
 from depute.lower import primitives as p
+from depute.lower.expression import arguments_of, walk
 from depute.model import Node
 from depute.ops.memory import OverLimit, check_room
 
@@ -16,6 +17,13 @@ from depute.ops.memory import OverLimit, check_room
 MAX_PASSES = 1024
 # MLX holds sizes and a convolution's offsets in 32 bits.
 MAX_ELEMENTS = 2**31 - 1
+# A Metal kernel has 31 buffers. A quantized operand takes three, and the output some more.
+_MOST_OPERANDS = 8
+
+
+def fits(fused: p.Primitive) -> bool:
+    assert isinstance(fused, p.Computed)
+    return sum(not arguments_of(node) for node in walk(fused.epilogue)) <= _MOST_OPERANDS
 
 
 def check(node: Node, primitives: Sequence[p.Primitive]) -> None:
@@ -30,7 +38,12 @@ def _check(primitives: Sequence[p.Primitive]) -> None:
         if (size := max(_sizes(primitive))) > MAX_ELEMENTS:
             raise Unsupported(f"it spans {size:,} elements, and MLX counts to {MAX_ELEMENTS:,}")
         check_room(4 * size)  # MLX's CPU back end does not notice when it gets no memory
-        if isinstance(primitive, p.Weighted) and primitive.input.type != "FLOAT32":
+        in_blocks = isinstance(primitive, p.BlockMatMul)
+        if (
+            isinstance(primitive, p.Weighted)
+            and primitive.input.type != "FLOAT32"
+            and not in_blocks
+        ):
             exact_parts(primitive)
         if isinstance(primitive, p.Loop):
             if primitive.passes > MAX_PASSES:

@@ -12,13 +12,8 @@ from depute.delegates.metal.trace import Trace
 from depute.delegates.metal.weights import Constants
 from depute.errors import InvokeError
 from depute.lower import primitives as p
-from depute.lower.expression import arguments_of, walk
-from depute.lower.fusion import fuse
 from depute.model import Tensor
 from depute.runtime.delegate import Partition
-
-# A Metal kernel has 31 buffers. A quantized operand takes three, and the output some more.
-_MOST_OPERANDS = 8
 
 # (landmarks, outputs, faults)
 Traced = tuple[list[mx.array], list[mx.array], list[tuple[str, mx.array]]]
@@ -34,9 +29,8 @@ class Program:
         constants: Constants,
         in_halves: bool,
     ) -> None:
-        fused = fuse(primitives, set(partition.outputs), _fits)
-        halves = _halves(partition, fused) if in_halves else set()
-        self._function = partial(_trace, partition, fused, constants, halves)
+        halves = _halves(partition, primitives) if in_halves else set()
+        self._function = partial(_trace, partition, primitives, constants, halves)
         self._compiled = threading.local()
         # This traces it and computes nothing, so that a fault shows before the first run.
         self._call([mx.zeros(tensor.shape, DTYPES[tensor.type]) for tensor in partition.inputs])
@@ -69,12 +63,6 @@ def _trace(
     with np.errstate(all="ignore"):  # a file's scales may overflow
         trace.add(primitives)
     return trace.landmarks, [trace.exact(tensor) for tensor in partition.outputs], trace.faults
-
-
-def _fits(primitive: p.Primitive) -> bool:
-    assert isinstance(primitive, p.Computed)
-    leaves = sum(not arguments_of(node) for node in walk(primitive.epilogue))
-    return leaves <= _MOST_OPERANDS
 
 
 def _halves(partition: Partition, primitives: Sequence[p.Primitive]) -> set[Tensor]:

@@ -7,14 +7,13 @@ from weakref import WeakValueDictionary
 import mlx.core as mx
 import numpy as np
 
-from depute.delegates.metal import limits
+from depute.delegates.metal import attention, limits
 from depute.delegates.metal.binding import BoundArray
 from depute.delegates.metal.custom import Custom, CustomOps, lower_custom, try_out
 from depute.delegates.metal.device import open_device
 from depute.delegates.metal.program import Program
-from depute.delegates.metal.weights import Constants
-from depute.lower import Unsupported, lower_node
-from depute.lower.primitives import Primitive
+from depute.delegates.metal.weights import GROUP_SIZES, Constants
+from depute.lower import Capabilities, Unsupported, lower, lower_node
 from depute.model import Node, Shape
 from depute.runtime.delegate import Partition
 
@@ -28,7 +27,7 @@ class Session:
 
     def refusal(self, node: Node) -> str | None:
         try:
-            primitives = self._lowered(node)
+            primitives = lower_node(node, self._capabilities)
             limits.check(node, primitives)
             if isinstance(primitives[0], Custom):
                 with self.device.in_use():
@@ -40,7 +39,7 @@ class Session:
     def prepare(
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
     ) -> Callable[[], None]:
-        primitives = [primitive for node in partition.nodes for primitive in self._lowered(node)]
+        primitives = lower(partition, self._capabilities)
         with self.device.in_use():
             program = Program(partition, primitives, self._constants, self._in_halves)
         sources, targets = ([(x, _place(x)) for x in arrays] for arrays in (inputs, outputs))
@@ -60,10 +59,14 @@ class Session:
         binding = self._bindings[_place(array)] = BoundArray(self.device, array, buffer)
         return binding
 
-    def _lowered(self, node: Node) -> list[Primitive]:
-        if node.custom_options is not None and node.op in self._custom_ops:
-            return [lower_custom(node, self._custom_ops[node.op], self.device.has_metal)]
-        return lower_node(node)
+    @property
+    def _capabilities(self) -> Capabilities:
+        return Capabilities(attention.takes, min(GROUP_SIZES), limits.fits, self._custom)
+
+    def _custom(self, node: Node) -> Custom | None:
+        if node.custom_options is None or node.op not in self._custom_ops:
+            return None
+        return lower_custom(node, self._custom_ops[node.op], self.device.has_metal)
 
     def _read(self, array: np.ndarray, place: tuple[int, Shape]) -> mx.array:
         bound = self._bindings.get(place)

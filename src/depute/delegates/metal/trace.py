@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import mlx.core as mx
 
-from depute.delegates.metal import indexed, layers, movement, reductions
+from depute.delegates.metal import attention, indexed, layers, movement, reductions
 from depute.delegates.metal.arithmetic import DTYPES, cast, opaque
 from depute.delegates.metal.custom import Custom
 from depute.delegates.metal.epilogue import evaluate, real, steps_of
@@ -68,6 +68,8 @@ class Trace:
                 return mx.broadcast_to(self._finish(output, epilogue), output.shape)
             case p.Layer(output, epilogue):
                 return self._finish(output, epilogue, self._result_of(primitive))
+            case p.Attention(output):
+                return cast(attention.attend(primitive, self.exact), self._dtype(output))
             case p.UpdateSlice(_, x, update, start, axis, message):
                 updated, moved = indexed.update_slice(*map(self.exact, (x, update, start)))
                 if axis is not None:
@@ -85,6 +87,8 @@ class Trace:
     def _result_of(self, layer: p.Layer) -> mx.array:
         tensor, x = layer.input, self.stored(layer.input)
         match layer:
+            case p.BlockMatMul():
+                return layers.block_matmul(layer, steps_of(tensor, x), self._constants)
             case p.Weighted():
                 return layers.weighted(layer, x, self._constants, tensor in self._halves)
             case p.BatchMatMul(other=other):

@@ -17,6 +17,8 @@ from depute.ops.helpers.quantized import limits_of, zero_of
 _EXACT = 2**24
 # Each part is a convolution or a matrix product.
 MAX_PARTS = 1024
+# How many weights may share a scale in `mx.quantized_matmul`.
+GROUP_SIZES = 32, 64, 128
 # Below this, even the largest of a layer's weights would lose bits in float16.
 _LEAST_HALF = 2**-14
 

@@ -9,7 +9,7 @@ from depute.delegates.simd.codegen.assemble import assemble
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.schedule import layout, schedule
-from depute.lower import Builder, Unsupported, lower, lower_node
+from depute.lower import Capabilities, Unsupported, lower, lower_node
 from depute.lower.primitives import (
     Conv,
     Copy,
@@ -24,6 +24,7 @@ from depute.model import Node, Tensor
 from depute.ops.helpers.checks import QUANTIZED
 from depute.runtime.delegate import Partition
 
+CAPABILITIES = Capabilities(takes_attention=lambda _: True, block_multiple=16)
 # Padding is real memory here, and each group or phase is a kernel to generate.
 MAX_PADDING = 2**26
 MAX_KERNELS_IN_A_LAYER = 4096
@@ -33,7 +34,7 @@ MAX_PASSES = 2**18
 
 def refusal(node: Node, isa: Isa) -> str | None:
     try:
-        primitives = lower_node(node, Builder(keeps_blocks=True))
+        primitives = lower_node(node, CAPABILITIES)
     except Unsupported as error:
         return str(error)
     limits = (limit for primitive in primitives if (limit := _over_limit(primitive, isa)))
@@ -43,13 +44,13 @@ def refusal(node: Node, isa: Isa) -> str | None:
 def compile(partition: Partition, isa: Isa, threads: int, aliases: Sequence[int] = ()) -> Image:
     ends = *partition.inputs, *partition.outputs
     with np.errstate(all="ignore"):  # a file's scales may overflow
-        made = schedule(lower(partition), ends, isa, threads, aliases)
+        made = schedule(lower(partition, CAPABILITIES), ends, isa, threads, aliases)
     return assemble(made.stages, made.error_messages, isa, threads)
 
 
 def operands(partition: Partition) -> Iterator[Tensor]:
     """Among them are the constants that lowering makes from the model's."""
-    return _operands(lower(partition))
+    return _operands(lower(partition, CAPABILITIES))
 
 
 def _operands(primitives: Sequence[Primitive]) -> Iterator[Tensor]:

@@ -2,6 +2,7 @@
 
 from depute.lower.attention.pattern import Mask, Pattern
 from depute.lower.builder import Builder, positions, scratch
+from depute.lower.capabilities import Capabilities
 from depute.lower.expression import Const, apply, load
 from depute.lower.primitives import Attention, Masking, Operand
 from depute.model import Tensor
@@ -12,7 +13,15 @@ HIDDEN_BELOW = 1e8
 LEAST_KEYS = 16
 
 
-def is_fusable(found: Pattern) -> bool:
+def is_fusable(found: Pattern, capabilities: Capabilities) -> bool:
+    """Whether the pattern can be an `Attention`, and the back end runs that one."""
+    if not _is_expressible(found):
+        return False
+    attend(trial := Builder(capabilities), found)
+    return capabilities.takes_attention(trial.primitives)
+
+
+def _is_expressible(found: Pattern) -> bool:
     masks, count = [mask.operand.tensor for mask in found.masks], found.keys[0].shape[-2]
     tensors = {t for node in found.nodes for t in node.outputs if t.type != "BOOL"}
     tensors |= {each.tensor for each in (found.queries, *found.keys, *found.values)}

@@ -4,7 +4,6 @@ import numpy as np
 
 from depute.errors import PrepareError
 from depute.lower.builder import Builder, Unsupported, check_value
-from depute.lower.primitives import Primitive
 from depute.lower.rules import (  # noqa: F401  (importing a family registers it)
     elementwise,
     indexing,
@@ -19,9 +18,11 @@ from depute.model import Node
 from depute.ops.helpers.checks import INDICES, QUANTIZED
 
 
-def lower_node(node: Node, builder: Builder | None = None) -> list[Primitive]:
-    """With the builder of earlier nodes, it can use what they computed."""
-    builder = builder or Builder()
+def add_node(builder: Builder, node: Node) -> None:
+    """Adds the node's primitives, which may reuse those of earlier nodes."""
+    if custom := builder.capabilities.custom(node):
+        builder.add(custom)
+        return
     start = len(builder.primitives)
     try:
         if node.kind not in RULES:
@@ -39,4 +40,3 @@ def lower_node(node: Node, builder: Builder | None = None) -> list[Primitive]:
         check_sums(builder.primitives[start:])
     except (Unsupported, PrepareError) as error:
         raise Unsupported(f"{node.op}: {error}") from None
-    return builder.primitives[start:]

@@ -84,7 +84,7 @@ def dynamic_range(
     """The layer's sums, with a grid for the part of `x` that lies along `axes`."""
     assert weights.quantization
     blocks = weights.quantization.blocks
-    if blocks and not (b.keeps_blocks and make is p.MatMul and _has_even_blocks(weights)):
+    if blocks and not (make is p.MatMul and _keeps_blocks(weights, b.capabilities.block_multiple)):
         steps, scale, _ = _on_own_grid(b, x, axes, asymmetric, "FLOAT32")
         return load(b.add(make(scratch(shape), RESULT, steps, real_weights(weights), None))) * scale
     # Padding is a step of 0, so a padded layer cannot have the zero point in its steps.
@@ -98,10 +98,10 @@ def dynamic_range(
     return (sums - zero * load(totals)) * scale
 
 
-def _has_even_blocks(weights: Tensor) -> bool:
-    """Whether each lies within a row, and fills whole steps of any kernel."""
+def _keeps_blocks(weights: Tensor, multiple: int | None) -> bool:
+    """Whether each block lies within a row, and has a size that the back end takes."""
     blocks = weights.quantization and weights.quantization.blocks
-    is_even = blocks and blocks.size % 16 == 0 and weights.shape[1] % blocks.size == 0
+    is_even = blocks and multiple and not (blocks.size % multiple or weights.shape[1] % blocks.size)
     return bool(is_even) and weights.type == "INT8"
 
 

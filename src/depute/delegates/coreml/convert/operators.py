@@ -12,7 +12,7 @@ from depute.delegates.coreml.convert.precision import needs_float32
 from depute.delegates.coreml.convert.resize import resize
 from depute.delegates.coreml.convert.scope import Scope
 from depute.delegates.coreml.program import MAX_RANK
-from depute.lower import Unsupported, lower_node
+from depute.lower import Capabilities, Unsupported, lower_node
 from depute.lower import primitives as p
 from depute.lower.rules.layers import real_weights
 from depute.model import Node
@@ -36,7 +36,7 @@ _LAYERS: dict[type, Callable[[Scope, Any], View]] = {
 
 
 def lowered(node: Node) -> list[p.Primitive]:
-    primitives = lower_node(node)
+    primitives = lower_node(node, Capabilities())
     rank = max(len(tensor.shape) for tensor in (*node.inputs, *node.outputs))
     if rank > MAX_RANK:
         raise Unsupported(f"{node.op}: it has a tensor of rank {rank}, and Core ML has {MAX_RANK}")

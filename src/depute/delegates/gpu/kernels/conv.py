@@ -8,13 +8,15 @@ from depute.delegates.gpu.kernels.product import Tile
 from depute.delegates.gpu.kernels.window import masked, tap
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
-from depute.delegates.gpu.weights import Filters
+from depute.delegates.gpu.weights import BlockFilters, Filters
 from depute.ops.helpers.window import Windows
 
 
-def conv(s: Shader, image: View, windows: Windows, filters: Filters, epilogue: Epilogue) -> None:
+def conv(
+    s: Shader, image: View, windows: Windows, filters: Filters | BlockFilters, epilogue: Epilogue
+) -> None:
     """The weights are [group, row, column, depth, channel]. Output pixels may have any shape."""
-    (groups, *taps, depth, _), (rows, columns) = filters.weights.shape, windows
+    (groups, *taps, depth, _), (rows, columns) = filters.shape, windows
     image = _grouped(image, groups)
     epilogue = epilogue.each_view(lambda view: _grouped(view, groups)).collapsed(stop=-2)
     *grid, _, channels = epilogue.output.shape
@@ -32,10 +34,8 @@ def conv(s: Shader, image: View, windows: Windows, filters: Filters, epilogue: E
                 masked(s, s.read(image, (n, y.at, x.at, group, step), in_halves), y, x)
                 for n, y, x in cells
             ]
-            places = [(group, row, column, step * 4 + i) for i in range(min(depth, 4))]
             weights = [
-                [s.read(filters.weights, (*place, quad), in_halves) for place in places]
-                for quad in tile.quads
+                filters.read(s, (group, row, column), step, q, in_halves) for q in tile.quads
             ]
             tile.add(s, inputs, weights)
     tile.finish(s)
