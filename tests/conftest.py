@@ -55,7 +55,7 @@ def in_process(monkeypatch):
     from depute.choose.trial import trials
     from tests.support.in_process import InProcess
 
-    monkeypatch.setattr(trials, "Child", InProcess)
+    monkeypatch.setattr(trials, "LocalTrial", InProcess)
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ if "all" in sys.argv:
     from depute.ops.registry import operators
     from depute.runtime.delegation.registry import installed
     from depute.trace.engines import engines
-    from depute.trace.formats.sandbox import sandbox
+    from depute.trace.formats import python, sandbox
 
     result = depute.check(path, delegates="simd")
     bundle = SimpleNamespace(template="<{{ messages[0].content }}>", affixes={}, preamble="")
@@ -43,7 +43,7 @@ if "all" in sys.argv:
         checked=[report.status for report in result.reports],
         has_page="<style>" in to_html(result),
         rendered=Template(bundle, "", "").render([dict(role="user", content="hi")]),
-        parsed=sandbox.read("python", 0, "class A: ..."),
+        parsed=sandbox.read(python.read, 0, "class A: ..."),
         decoded=decode_text("кошка, собака, попугай, лошадь".encode("cp1251")),
         counts=[len(operators()), len(installed()), len(engines()), len(model_content())],
         has_wgpu=bool(find_spec("wgpu")),

@@ -45,20 +45,21 @@ def test_what_it_prints_or_reads_is_no_part_of_the_conversation(child):
     assert describe_exit(child.wait(60)) == "exit status 3"
 
 
-def test_ctrl_c_ends_the_wait_and_spares_the_child():
+def test_ctrl_c_ends_the_call_and_spares_other_children():
     program = """if True:
-        from depute.system.process import interruptible
+        from depute.system.child import Child
         from tests.system.programs import *
-        with start() as silent, start() as other:
-            print(ask(silent, "1"), ask(other, "2"))
+        with start() as other:
+            silent = Child("depute.trace.formats.sandbox", is_bare=True)
+            print(silent.call(60, abs, -1), ask(other, "2"))
             press_ctrl_c(lambda: True)
             try:
-                interruptible(silent.stdout.readline)
+                silent.call(600, time.sleep, 600)
             except KeyboardInterrupt:
-                silent.kill()
-                print(ask(other, "time.sleep(0.5) or 3"))
+                print(ask(other, "time.sleep(0.5) or 3"), silent.call(60, abs, -4))
+                silent.close()
     """
-    assert at_a_terminal("-c", program).stdout.split() == ["1", "2", "3"]
+    assert at_a_terminal("-c", program).stdout.split() == ["1", "2", "3", "4"]
 
 
 def test_a_program_that_another_tool_froze_is_not_run_again(monkeypatch):

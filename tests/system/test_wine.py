@@ -19,7 +19,10 @@ BEST = [kind.name for kind in REAL if kind.name in ("sse4.1", "avx2", "avx512")]
 # The paths for pytest, and what it selects from them.
 SUITES = {
     "mobilenet and what only windows has": (["tests/system/on_windows.py"], ""),
-    "processes": ([f"tests/system/test_{n}.py" for n in ("process", "ctrl_c", "memory")], ""),
+    "processes": (
+        [f"tests/system/test_{n}.py" for n in ("process", "child", "ctrl_c", "memory")],
+        "",
+    ),
     "operators": (
         ["tests/delegates/test_conformance.py"],
         f"simd-{''.join(BEST)}- and ({OPERATORS}) and (FLOAT32 or -INT8) "

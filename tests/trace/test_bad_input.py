@@ -6,14 +6,16 @@ import os
 import random
 import tarfile
 import tempfile
+import time
 import zipfile
-from contextlib import closing
+from functools import partial
 
 import pytest
 
 from depute.trace import limits
-from depute.trace.formats.sandbox import Damaged, Sandbox
-from tests.support.android import APPLICATION, library, rows, write, zipped
+from depute.trace.formats import python, sandbox
+from depute.trace.formats.sandbox import Damaged
+from tests.support.android import APPLICATION, library, rows, zipped
 
 USER = {"app/src/main/Main.java": "import ai.onnxruntime.OrtSession;"}
 ELF = b"\x7fELF"
@@ -78,16 +80,13 @@ def test_a_damaged_script_or_catalog(trace):
 
 
 @pytest.mark.parametrize(
-    ("body", "fate"), [("os.abort()", "crashed"), ("time.sleep(60)", "took over 0.1 s")]
+    ("reader", "fate"), [(os.abort, "crashed"), (partial(time.sleep, 60), "took over 0.1 s")]
 )
-def test_a_parser_that_dies_or_hangs_costs_one_file(tmp_path, monkeypatch, body, fate):
-    write(tmp_path, {"faulty/reader.py": f"import os, time\ndef read(): {body}"})
-    monkeypatch.syspath_prepend(tmp_path)
-    with closing(Sandbox()) as sandbox:
-        with monkeypatch.context() as patch, pytest.raises(Damaged, match=f"its parser {fate}"):
-            patch.setattr(limits, "PARSER_SECONDS", 0.1 if "sleep" in body else 10)
-            sandbox.read("faulty.reader", 0)
-        assert sandbox.read("python", 0, "class Next: ...") == [("Next", 1, 1)]
+def test_a_parser_that_dies_or_hangs_costs_one_file(monkeypatch, reader, fate):
+    with monkeypatch.context() as patch, pytest.raises(Damaged, match=f"its parser {fate}"):
+        patch.setattr(limits, "PARSER_SECONDS", 10 if reader is os.abort else 0.1)
+        sandbox.read(reader, 0)
+    assert sandbox.read(python.read, 0, "class Next: ...") == [("Next", 1, 1)]
 
 
 def nested(depth):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from depute.trace.formats.sandbox import sandbox
+from depute.trace.formats import sandbox
 from tests.support.android import dex, rows, tool, write
 from tests.support.environments import call
 from tests.support.peer import ROOT

@@ -1,39 +1,37 @@
-"""The program that renders chat templates: a line of JSON in, a line of JSON out.
+"""The child process that renders chat templates.
 
 Jinja's sandbox keeps a template from Python's objects, but not from taking all the time and
 memory that there is. So it runs in a process of its own, which is quick to start since this file
 imports none of the runtime.
 """
 
-import faulthandler
 import json
 import re
 import time
 from functools import cache
 from typing import Any, NoReturn
 
-from depute.system.process import become_child
+from depute.system import child
 
 MOST_BYTES = 1 << 30
 MOST_ADDED_CHARACTERS = 1 << 20
 
 
 def serve() -> None:
-    requests, answers = become_child(MOST_BYTES)
-    for line in requests:
-        source, variables, seconds = json.loads(line)
-        faulthandler.dump_traceback_later(seconds, exit=True)
-        try:
-            text = _compiled(source).render(variables)
-            if len(text) > 2 * len(line) + MOST_ADDED_CHARACTERS:
-                raise ValueError(f"it wrote {len(text):,} characters")
-            answer = dict(text=text)
-        except Exception as error:
-            cause = "it needs too much memory" if type(error) is MemoryError else str(error)
-            answer = dict(error=cause[:500] or type(error).__name__)
-        faulthandler.cancel_dump_traceback_later()
-        answers.write(json.dumps(answer).encode() + b"\n")
-        answers.flush()
+    child.serve(_as_value_error, MOST_BYTES)
+
+
+def render(source: str, variables_json: str) -> str:
+    """The variables come as JSON, so that a template sees no object of the caller's."""
+    text = _compiled(source).render(json.loads(variables_json))
+    if len(text) > 2 * (len(source) + len(variables_json)) + MOST_ADDED_CHARACTERS:
+        raise ValueError(f"it wrote {len(text):,} characters")
+    return str(text)
+
+
+def _as_value_error(error: Exception) -> ValueError:
+    cause = "it needs too much memory" if type(error) is MemoryError else str(error)
+    return ValueError(f"the chat template failed: {cause[:500] or type(error).__name__}")
 
 
 @cache

@@ -1,16 +1,11 @@
-"""A second Python process, for work that may crash, hang or take all the memory."""
+"""Starts, limits and ends a second Python process. `child.py` calls functions in it."""
 
 import os
 import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Callable
-from concurrent import futures
 from contextlib import suppress
-from typing import IO, BinaryIO, TypeVar
-
-T = TypeVar("T")
+from typing import IO, BinaryIO
 
 # Unlike multiprocessing, this does not run the user's script again. The current folder may be a
 # stranger's, so it is off the path before anything is imported.
@@ -95,7 +90,7 @@ def become_child(most_bytes: int | None = None) -> tuple[BinaryIO, BinaryIO]:
     macOS does not enforce that limit.
     """
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # What a library prints or reads must stay out of the conversation.
+    # What a library prints or reads must stay out of these pipes.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     if sys.platform == "win32":
@@ -112,27 +107,6 @@ def become_child(most_bytes: int | None = None) -> tuple[BinaryIO, BinaryIO]:
             with suppress(ValueError, OverflowError):  # it is lower already
                 resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
     return requests, answers
-
-
-def interruptible(wait: Callable[[], T]) -> T:
-    """Calls `wait` so that Ctrl-C ends the call. On Windows it ends no wait for a pipe or a lock.
-
-    After an interrupt, end the process that was waited for: `wait` may still be reading from it.
-    """
-    if sys.platform != "win32":
-        return wait()
-    outcome = futures.Future[T]()
-
-    def work() -> None:
-        try:
-            outcome.set_result(wait())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    while not futures.wait([outcome], timeout=0.1).done:
-        pass
-    return outcome.result()
 
 
 def describe_exit(status: int) -> str:

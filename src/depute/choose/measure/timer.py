@@ -11,13 +11,13 @@ from depute.choose.results import Measurement, Report
 from depute.choose.timing import heat
 from depute.choose.timing.latency import Round, latency, timeline
 from depute.choose.timing.sensors import Sensors
-from depute.choose.trial.child import Conversation, TrialError
+from depute.choose.trial.protocol import Trial, TrialError
 from depute.choose.trial.trials import Trials
 
 
 class Timer:
     def __init__(self, candidate: Candidate, report: Report, sensors: Sensors) -> None:
-        self.candidate, self._report, self._sensors = candidate, report, sensors
+        self.candidate, self._sensors = candidate, sensors
         self.rounds: list[Round] = []
         # Those of the sustained run.
         self.hot_rounds: list[Round] = []
@@ -32,12 +32,12 @@ class Timer:
             report.share,
             doubt=report.doubt,
         )
-        self._child: Conversation | None = None
+        self._trial: Trial | None = None
         self._began: float | None = None
 
     @property
     def is_open(self) -> bool:
-        return self._child is not None
+        return self._trial is not None
 
     def record(self, **fields: Any) -> None:
         self.known = replace(self.known, **fields)
@@ -52,48 +52,44 @@ class Timer:
 
     def open(self, trials: Trials) -> None:
         """A fresh process, so that start-up and memory are those that a program would have."""
-        self._child, self._began = trials.child(self.candidate), None
-        with self._asking() as child:
-            child.ask("create", self.candidate.request)
-            child.ask("describe", self._report)
-            start_up, first_run = child.ask("prepare"), child.ask("first_run")
+        self._trial, self._began = trials.open(self.candidate), None
+        with self._rejecting_on_error() as trial:
+            start_up, first_run = trial.start()
             if self.known.start_up_ms is None:
                 self.record(start_up_ms=start_up, first_run_ms=first_run)
-                self.record(peak_memory_bytes=child.ask("peak_memory"))
+                self.record(peak_memory_bytes=trial.peak_memory())
 
     def run(self, seconds: float, into: list[Round]) -> None:
-        with self._asking() as child:
+        with self._rejecting_on_error() as trial:
             now = time.monotonic()
             self._began = self._began or now
-            child.begin("time", seconds)
+            result = trial.begin_round(seconds)
             celsius, megahertz = self._sensors.celsius(), self._sensors.megahertz()
-            timed, start = child.answer(seconds), now - self._began
+            timed, start = result(), now - self._began
             into.append(replace(timed, start=start, celsius=celsius, megahertz=megahertz))
 
     def finish(self, profile: bool = False) -> None:
         if self.is_open:
-            with self._asking() as child:
+            with self._rejecting_on_error() as trial:
                 if not self.hot_rounds:
-                    self.record(peak_memory_bytes=child.ask("peak_memory"))
-                if (name := child.ask("changed_output")) is not None:
+                    self.record(peak_memory_bytes=trial.peak_memory())
+                if (name := trial.changed_output()) is not None:
                     cause = f"the output '{name}' changed between runs on the same input"
                     raise TrialError("inaccurate", f"it is inaccurate: {cause}")
-                if profile:
-                    nodes, blocks = child.ask("profile")
-                    self.record(profile=nodes, blocks=blocks)
+                if profile and (times := trial.profile()):
+                    self.record(profile=times[0], blocks=times[1])
         self.close()
 
     def close(self) -> None:
-        child, self._child = self._child, None
-        if child:
-            child.close()
+        trial, self._trial = self._trial, None
+        if trial:
+            trial.close()
 
     @contextmanager
-    def _asking(self) -> Iterator[Conversation]:
-        """A failure rules it out."""
-        assert self._child
+    def _rejecting_on_error(self) -> Iterator[Trial]:
+        assert self._trial
         try:
-            yield self._child
+            yield self._trial
         except TrialError as error:
             self.record(status=error.status, rejected=error.problem, doubt=None)
             self.close()

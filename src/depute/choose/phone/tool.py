@@ -1,17 +1,17 @@
-"""Runs `benchmark_model` on the phone. To a runner it looks like a child process."""
+"""A trial on a phone: runs of LiteRT's `benchmark_model`."""
 
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
 
 from depute.choose.phone import output
 from depute.choose.phone.adb import Adb, last_line
 from depute.choose.reporting import wording
 from depute.choose.timing.latency import Round
-from depute.choose.trial.child import TrialError
+from depute.choose.trial.protocol import Trial, TrialError
 
 FOLDER = "/data/local/tmp/depute.trial"
 PROGRAM = f"{FOLDER}/benchmark_model"
@@ -36,7 +36,7 @@ _LAST_SIGNAL = 64
 _SECONDS_FOR_MEMORY = 0.2
 
 
-class BenchmarkModel:
+class BenchmarkModel(Trial):
     """Each round is one start of the program."""
 
     def __init__(self, adb: Adb, flags: Sequence[str], deadline: float) -> None:
@@ -45,25 +45,32 @@ class BenchmarkModel:
         self._with_memory: output.Timings | None = None
         self.text = ""
 
-    def ask(self, method: str, *arguments: object) -> Any:
-        match method:
-            case "prepare":
-                self._start(0, *map(str, arguments))
-                self.answer()
-                return self._timings.start_up_ms
-            case "first_run":
-                return self._timings.first_run_ms
-            case "peak_memory":
-                return self._peak_memory()
-        return None
+    def start(self, *flags: str) -> tuple[float, float]:
+        self._launch(0, *flags)
+        self._wait()
+        return self._timings.start_up_ms, self._timings.first_run_ms
 
-    def begin(self, method: str, *arguments: Any) -> None:
-        """It returns halfway, which is when to read the sensors."""
-        (seconds,) = arguments
+    def begin_round(self, seconds: float) -> Callable[[], Round]:
+        """Returns halfway through the round, which is when to read the sensors."""
         with suppress(subprocess.TimeoutExpired):
-            self._start(seconds).wait(seconds / 2)
+            self._launch(seconds).wait(seconds / 2)
+        return partial(self._wait, seconds)
 
-    def answer(self, grace: float = 0) -> Round:
+    def peak_memory(self) -> int | None:
+        """Uses a run that is not timed, since the thread that samples memory takes a core."""
+        if not self._with_memory:
+            self._launch(_SECONDS_FOR_MEMORY, "--report_peak_memory_footprint=true")
+            self._wait(_SECONDS_FOR_MEMORY)
+            self._with_memory = self._timings
+        return self._with_memory.peak_memory_bytes
+
+    def changed_output(self) -> None:
+        """`benchmark_model` saves only the last run's outputs."""
+
+    def profile(self) -> None:
+        """On a phone, a delegate's nodes run as one."""
+
+    def _wait(self, grace: float = 0) -> Round:
         assert self._process
         try:
             status = self._process.wait(self._deadline + grace)
@@ -94,15 +101,7 @@ class BenchmarkModel:
                 process.wait()
                 self._adb.read(f"pkill -9 -f {PROGRAM}")
 
-    def _peak_memory(self) -> int | None:
-        """From a start that is not timed, since the thread that samples it takes a core."""
-        if not self._with_memory:
-            self._start(_SECONDS_FOR_MEMORY, "--report_peak_memory_footprint=true")
-            self.answer(_SECONDS_FOR_MEMORY)
-            self._with_memory = self._timings
-        return self._with_memory.peak_memory_bytes
-
-    def _start(self, seconds: float, *more: str) -> subprocess.Popen:
+    def _launch(self, seconds: float, *more: str) -> subprocess.Popen:
         limits = "--warmup_runs=1", f"--warmup_min_secs={min(seconds, 0.1):g}", "--num_runs=1"
         span = f"--min_secs={seconds:g}", f"--max_secs={seconds + 1:g}"
         self._log, self._began = tempfile.TemporaryFile(), time.monotonic()  # noqa: SIM115

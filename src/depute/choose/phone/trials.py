@@ -18,7 +18,7 @@ from depute.choose.phone.tool import FOLDER, PROGRAM, BenchmarkModel
 from depute.choose.placement.predicting import predictions
 from depute.choose.placement.summary import share_warnings
 from depute.choose.results import Accuracy, Report
-from depute.choose.trial.child import TrialError
+from depute.choose.trial.protocol import TrialError
 from depute.choose.trial.trials import Evaluation, Progress, Trials, with_accuracy
 from depute.choose.units import Duration
 from depute.choose.workload import Workload
@@ -110,7 +110,7 @@ class _PhoneTrials(Trials):
         if keys and (work.subgraph or len(work.model.signatures) > 1):
             self._flags.append(f"--signature_to_run_for={keys[0]}")
 
-    def child(self, candidate: Candidate) -> BenchmarkModel:
+    def open(self, candidate: Candidate) -> BenchmarkModel:
         given = candidate.request.flags if isinstance(candidate.request, Configured) else {}
         more = _AS_IN_AN_APP.get(candidate.name.removesuffix(HALVES), {}) | given
         own = [*_FLAGS[candidate.name], *(f"--{flag}={value}" for flag, value in more.items())]
@@ -129,9 +129,9 @@ class _PhoneTrials(Trials):
             nodes=[replace(n, runs_on=candidate.name) if n.delegated else n for n in report.nodes],
         )
         try:
-            with closing(self.child(candidate)) as tool:
+            with closing(self.open(candidate)) as tool:
                 self._adb.shell("rm", "-f", _RESULTS)
-                start_up = tool.ask("prepare", f"--output_filepath={_RESULTS}")
+                start_up, _ = tool.start(f"--output_filepath={_RESULTS}")
         except TrialError as error:
             return Evaluation(replace(report, status=error.status, problem=error.problem))
         report = replace(report, share=_share(report, tool.text, name))

@@ -1,126 +1,105 @@
-"""The parent's end of a trial: asks, and gives up at a deadline."""
+"""A trial on this machine: a `Worker` in a child process."""
 
 import os
-import pickle
-import queue
-import subprocess
 import tempfile
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import cloudpickle
 
+from depute.choose.candidates import Candidate
 from depute.choose.reporting import wording
-from depute.choose.results import Status
+from depute.choose.results import Report
+from depute.choose.timing.latency import Round
+from depute.choose.trial import serve
+from depute.choose.trial.profile import Profile
+from depute.choose.trial.protocol import Trial, TrialError
+from depute.choose.trial.worker import Worker
 from depute.choose.workload import Workload
 from depute.ops.custom import registered
-from depute.system.process import Process, describe_exit, interruptible
+from depute.system.child import Child, ChildCrashed, ChildTimedOut
 
-_TO_BOOT, _TO_LEAVE = 120, 2
+P = ParamSpec("P")
+R = TypeVar("R")
 
-
-class TrialError(Exception):
-    def __init__(self, status: Status, problem: str) -> None:
-        super().__init__(problem)
-        self.status, self.problem = status, problem
+# Loading the user's operators may import any library.
+_SECONDS_TO_SET_UP = 120
 
 
-class Conversation(Protocol):
-    """With a delegate on trial. A method is one of `Worker`'s."""
-
-    def ask(self, method: str, *arguments: object) -> Any: ...
-
-    def begin(self, method: str, *arguments: object) -> None: ...
-
-    def answer(self, grace: float = 0) -> Any: ...
-
-    def close(self) -> None: ...
-
-
-class Child:
-    """`deadline` is the seconds that any one step may take. `tell` hears of each as it begins."""
+class LocalTrial(Trial):
+    """Any one stage may take `timeout` seconds. `on_stage` is told of each as it begins."""
 
     def __init__(
-        self, workload: Workload, threads: int, deadline: float, tell: Callable[[str], None]
+        self,
+        workload: Workload,
+        candidate: Candidate,
+        timeout: float,
+        on_stage: Callable[[str], None],
     ) -> None:
-        self._deadline, self._tell, self._stage = deadline, tell, "starting"
-        self._setup: object = workload, threads, registered(), deadline
-        self._is_busy, self._messages = False, queue.SimpleQueue[Any]()
+        self._workload, self._candidate, self._timeout = workload, candidate, timeout
+        self._on_stage, self._stage, self._is_set_up = on_stage, "starting", False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = Process("depute.choose.trial.serve", log=self._log, threads=threads)
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._child = Child(
+            serve.__name__, log=self._log, threads=candidate.threads, on_stage=self._enter_stage
+        )
 
-    def ask(self, method: str, *arguments: object) -> Any:
-        self.begin(method, *arguments)
-        return self.answer()
+    def call(
+        self, method: Callable[Concatenate[Worker, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Calls a method of the child's `Worker`."""
+        return self._submit(0, method, *args, **kwargs)()
 
-    def begin(self, method: str, *arguments: object) -> None:
-        if self._setup:
-            setup, self._setup = self._setup, None
-            self._send(setup)
-            self.answer(_TO_BOOT)
-        self._send((method, cloudpickle.dumps(arguments)))
+    def start(self) -> tuple[float, float]:
+        self.call(Worker.create, self._candidate.request)
+        self.call(Worker.describe, Report(self._candidate.name))
+        return self.call(Worker.prepare), self.call(Worker.first_run)
 
-    def answer(self, grace: float = 0) -> Any:
-        receive = partial(self._messages.get, timeout=self._deadline + grace)
-        while True:
-            try:
-                message = interruptible(receive)
-            except queue.Empty:
-                limit = wording.time(self._deadline * 1e3)
-                problem = f"it hangs: it timed out while {self._stage}, at the deadline of {limit}"
-                raise TrialError("hung", problem) from None
-            match message:
-                case "note", str(stage):
-                    self._stage = stage
-                    self._tell(stage)
-                case "answer", value:
-                    self._is_busy = False
-                    return value
-                case "failure", (status, problem):
-                    self._is_busy = False
-                    raise TrialError(status, problem)
-                case None:
-                    raise TrialError("crashed", self._cause_of_death())
+    def begin_round(self, seconds: float) -> Callable[[], Round]:
+        return self._submit(seconds, Worker.time, seconds)
+
+    def peak_memory(self) -> int | None:
+        return self.call(Worker.peak_memory)
+
+    def changed_output(self) -> str | None:
+        return self.call(Worker.changed_output)
+
+    def profile(self) -> Profile:
+        return self.call(Worker.profile)
 
     def close(self) -> None:
-        process = self._process
+        with self._log:
+            self._child.close(wait=True)
+
+    def _submit(
+        self,
+        extra_seconds: float,
+        method: Callable[Concatenate[Worker, P], R],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Callable[[], R]:
+        # cloudpickle can send delegates and operators that the user's script defines.
+        if not self._is_set_up:
+            setup = self._workload, self._candidate.threads, cloudpickle.dumps(registered())
+            self._wait(self._child.submit(self._timeout + _SECONDS_TO_SET_UP, serve.set_up, *setup))
+            self._is_set_up = True
+        seconds, arguments = self._timeout + extra_seconds, cloudpickle.dumps((args, kwargs))
+        return partial(self._wait, self._child.submit(seconds, serve.call, method, arguments))
+
+    def _wait(self, result: Callable[[], object]) -> Any:
         try:
-            if not self._is_busy:
-                with suppress(OSError, subprocess.TimeoutExpired):
-                    process.stdin.close()
-                    process.wait(_TO_LEAVE)
-        finally:
-            self._kill()
-            with suppress(OSError):
-                process.stdin.close()
-            self._log.close()
+            return result()
+        except ChildTimedOut:
+            limit = wording.time(self._timeout * 1e3)
+            problem = f"it hangs: it timed out while {self._stage}, at the deadline of {limit}"
+            raise TrialError("hung", problem) from None
+        except ChildCrashed as crash:
+            self._log.seek(max(self._log.seek(0, os.SEEK_END) - 300, 0))
+            line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            problem = f"it crashed with {crash} while {self._stage}" + (f": {line}" if line else "")
+            raise TrialError("crashed", problem) from None
 
-    def _kill(self) -> None:
-        self._process.kill()
-        with suppress(subprocess.TimeoutExpired):  # a driver can make a process unkillable
-            self._process.wait(_TO_LEAVE)
-
-    def _send(self, message: object) -> None:
-        content, self._is_busy = cloudpickle.dumps(message), True
-        with suppress(OSError):  # if it has died, its answer says how
-            self._process.stdin.write(content)
-            self._process.stdin.flush()
-
-    def _listen(self) -> None:
-        with suppress(Exception), self._process.stdout as answers:
-            while True:
-                self._messages.put(pickle.load(answers))
-        self._messages.put(None)
-
-    def _cause_of_death(self) -> str:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_TO_LEAVE)
-        self._kill()
-        how = describe_exit(self._process.returncode or 0)
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 300, 0))
-        words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return f"it crashed with {how} while {self._stage}" + (f": {words}" if words else "")
+    def _enter_stage(self, stage: str) -> None:
+        self._stage = stage
+        self._on_stage(stage)

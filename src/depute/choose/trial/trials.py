@@ -16,9 +16,11 @@ from depute.choose.accuracy.compare import Criteria
 from depute.choose.candidates import HALVES, Candidate
 from depute.choose.placement.summary import share_warnings
 from depute.choose.reporting import wording
-from depute.choose.results import Accuracy, Report
+from depute.choose.results import Accuracy, Fault, Report
 from depute.choose.timing.sensors import Sensors
-from depute.choose.trial.child import Child, Conversation, TrialError
+from depute.choose.trial.child import LocalTrial
+from depute.choose.trial.protocol import Trial, TrialError
+from depute.choose.trial.worker import Worker
 from depute.choose.workload import Workload
 from depute.errors import InputError, PrepareError
 from depute.runtime.reference import Reference
@@ -63,26 +65,24 @@ class Trials:
         large = len(workload.model.content) / _BYTES_A_SECOND
         self._deadline = deadline or round(_DEADLINE + slow + large)
 
-    def child(self, candidate: Candidate) -> Conversation:
-        def tell(stage: str) -> None:
-            self.progress(f"{candidate.name}: {stage}", None)
-
-        return Child(self.workload, candidate.threads, self._deadline, tell)
+    def open(self, candidate: Candidate) -> Trial:
+        """Returns a new trial of the candidate, for timing. The caller closes it."""
+        return self._local(candidate)
 
     def evaluate(self, candidate: Candidate, node_seconds: float = math.inf) -> Evaluation:
         """`node_seconds` limits the judging of single nodes, unless the outputs drift."""
         report, start_up, runs = Report(candidate.name), None, None
         try:
-            with closing(self.child(candidate)) as child:
-                child.ask("create", candidate.request)
-                report = child.ask("describe", report)
+            with closing(self._local(candidate)) as trial:
+                trial.call(Worker.create, candidate.request)
+                report = trial.call(Worker.describe, report)
                 if _duplicates_float32(candidate, report):
                     raise TrialError("unavailable", "it is not available: there is no float16 here")
-                start_up = child.ask("prepare")
-                report = child.ask("place", report)
+                start_up = trial.call(Worker.prepare)
+                report = trial.call(Worker.place, report)
                 if not _is_reference(candidate):
-                    report = self._verified(child, report, node_seconds)
-                    runs = None if report.problem else child.ask("first_runs")
+                    report = self._verified(trial, report, node_seconds)
+                    runs = None if report.problem else trial.call(Worker.first_runs)
         except TrialError as error:
             report = replace(report, status=error.status, problem=error.problem)
             if not report.nodes and error.status != "hung" and candidate.is_named:
@@ -94,40 +94,46 @@ class Trials:
         if self._unknown and not any(report.nodes for report in reports):
             raise self._unknown
 
-    def _verified(self, child: Conversation, report: Report, node_seconds: float) -> Report:
+    def _local(self, candidate: Candidate) -> LocalTrial:
+        def on_stage(stage: str) -> None:
+            self.progress(f"{candidate.name}: {stage}", None)
+
+        return LocalTrial(self.workload, candidate, self._deadline, on_stage)
+
+    def _verified(self, trial: LocalTrial, report: Report, node_seconds: float) -> Report:
         criteria = Criteria.of(report.precision, self._tolerance)
         try:
-            got = child.ask("outputs")
+            got = trial.call(Worker.outputs)
         except TrialError as error:
             if error.status != "failed" or self._baseline is None:
                 raise
             with suppress(TrialError):  # a wrong value may have become a later node's index
-                if (found := child.ask("verify_nodes", criteria, math.inf))[1]:
+                if (found := trial.call(Worker.verify_nodes, criteria, math.inf))[1]:
                     return with_accuracy(report, Accuracy([], *found))
             raise
         if self._baseline is None:
             doubt = "there is nothing to compare its results with"
             return replace(report, status="inconclusive", doubt=doubt)
         self.progress(f"{report.name}: comparing it with reference", None)
-        outputs, judged, faults = self._baseline.differences(got, criteria), 0, []
+        outputs, judged, faults = self._baseline.differences(got, criteria), 0, list[Fault]()
         drifts = any(each.is_wrong for each in outputs)
         if drifts or node_seconds:
-            judged, faults = child.ask(
-                "verify_nodes", criteria, math.inf if drifts else node_seconds
+            judged, faults = trial.call(
+                Worker.verify_nodes, criteria, math.inf if drifts else node_seconds
             )
         taken = [node for node in report.nodes if node.delegated]
         if node_seconds == math.inf and judged < len(taken):  # the outputs must vouch for the rest
             outputs = self._baseline.unless_any_input_passes(outputs)
         if drifts and not faults:
             allowed = [math.inf if each.doubt else each.allowed for each in outputs]
-            found = child.ask("first_drifting_node", taken, self._baseline.wanted, allowed)
-            faults = [found] if found else []
+            fault = trial.call(Worker.first_drifting_node, taken, self._baseline.wanted, allowed)
+            faults = [fault] if fault else []
         return with_accuracy(report, Accuracy(outputs, judged, faults))
 
     def _dry_run(self, candidate: Candidate, report: Report) -> Report:
-        with suppress(TrialError), closing(self.child(candidate)) as child:
-            child.ask("create", candidate.request)
-            return child.ask("place", report)
+        with suppress(TrialError), closing(self._local(candidate)) as trial:
+            trial.call(Worker.create, candidate.request)
+            return trial.call(Worker.place, report)
         return report
 
     def _warnings(self, report: Report) -> list[str]:

@@ -1,78 +1,43 @@
-"""Runs the readers in a second process, so that no file can crash, hang or exhaust this one."""
+"""Runs the readers in a child process, so that no file can crash, hang or exhaust this one."""
 
 import atexit
-import contextlib
-import faulthandler
-import pickle
-import subprocess
-from functools import partial
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
-from depute.system.process import Process, become_child, interruptible
+from depute.system import child
 from depute.trace import limits
 
-_OUT_OF_TIME = 1  # faulthandler's exit status
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Damaged(Exception):
     """The file cannot be read. The message says why, and does not name it."""
 
 
-class Sandbox:
-    def __init__(self) -> None:
-        self._child: Process | None = None
-        atexit.register(self.close)
-
-    def read(self, reader: str, size: int, *arguments: object) -> Any:
-        """Calls `read` in the module of that name. The file's size sets the time that it gets."""
-        seconds = limits.PARSER_SECONDS + size // limits.PARSER_BYTES_A_SECOND
-        child = self._child = self._child or Process(__name__, is_bare=True)
-        try:
-            pickle.dump((reader, seconds, arguments), child.stdin)
-            child.stdin.flush()
-            answer = interruptible(partial(pickle.load, child.stdout))
-        except (EOFError, OSError, pickle.UnpicklingError):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(1)
-            fate = f"took over {seconds} s" if child.returncode == _OUT_OF_TIME else "crashed"
-            self.close()
-            raise Damaged(f"damaged: its parser {fate}") from None
-        except BaseException:  # its answer would be taken for the next file's
-            self.close()
-            raise
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
-
-    def close(self) -> None:
-        if child := self._child:
-            self._child = None
-            with contextlib.suppress(OSError), child:
-                child.kill()
+_child = child.Child(__name__, is_bare=True)
+close = _child.close
+atexit.register(close)
 
 
-sandbox = Sandbox()
+def read(reader: Callable[P, R], size: int, /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """Calls `reader` in the child process. The file's `size` sets the time that it gets."""
+    seconds = limits.PARSER_SECONDS + size // limits.PARSER_BYTES_A_SECOND
+    try:
+        return _child.call(seconds, reader, *args, **kwargs)
+    except child.ChildTimedOut:
+        raise Damaged(f"damaged: its parser took over {seconds} s") from None
+    except child.ChildCrashed:
+        raise Damaged("damaged: its parser crashed") from None
 
 
 def serve() -> None:
-    requests, answers = become_child(limits.PARSER_MEMORY)
-    while True:
-        pickle.dump(_answer(*pickle.load(requests)), answers)
-        answers.flush()
+    child.serve(_as_damaged, limits.PARSER_MEMORY)
 
 
-def _answer(reader: str, seconds: int, arguments: tuple) -> object:
-    try:
-        read = import_module(reader if "." in reader else f"{__package__}.{reader}").read
-    except ImportError as error:
-        return ImportError(str(error))
-    faulthandler.dump_traceback_later(seconds, exit=True)  # it needs no GIL
-    try:
-        return read(*arguments)
-    except Damaged as error:
+def _as_damaged(error: Exception) -> Exception:
+    if isinstance(error, Damaged):
         return error
-    except Exception as error:
-        return Damaged(f"damaged: {str(error)[:200] or type(error).__name__}")
-    finally:
-        faulthandler.cancel_dump_traceback_later()
+    if isinstance(error, ImportError):  # an extra is missing, which is no fault of the file
+        return ImportError(str(error))
+    return Damaged(f"damaged: {str(error)[:200] or type(error).__name__}")

@@ -19,8 +19,9 @@ from pathlib import Path
 from typing import IO
 
 from depute.trace import limits
+from depute.trace.formats import classfile, dex, lazy, sandbox
 from depute.trace.formats.records import Code, Elf, dotted
-from depute.trace.formats.sandbox import Damaged, sandbox
+from depute.trace.formats.sandbox import Damaged
 from depute.trace.inputs import models
 from depute.trace.inputs.folders import Problems
 from depute.trace.report import BundledModel
@@ -124,12 +125,13 @@ class Contents:
             self.models.append(model)
         elif kind == "elf":
             with self._on_disk(member, head) as path:
-                library: Elf = sandbox.read("elf", member.size, path.absolute())
+                library = sandbox.read(lazy.read_elf, member.size, path.absolute())
             library.file, library.aligned_in_apk = file, member.aligned_in_apk
             self.libraries.append(library)
         elif kind == "dex" or (kind == "classfile" and (suffix == ".class" or is_asked_for)):
             self._spend(member, limits.BYTECODE_BYTES)
-            for code in sandbox.read(kind, member.size, head + member.stream.read(member.size)):
+            reader = dex.read if kind == "dex" else classfile.read
+            for code in sandbox.read(reader, member.size, head + member.stream.read(member.size)):
                 code.file = f"{file}!/{code.defines[0]}" if kind == "dex" else file
                 self.code.append(code)
         elif kind == "zip" and (suffix in _ARCHIVES or is_asked_for):

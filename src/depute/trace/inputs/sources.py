@@ -6,10 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from depute.trace.engines import Engine, owner
-from depute.trace.formats import cpp, git
+from depute.trace.formats import cpp, git, lazy, python, sandbox
 from depute.trace.formats.cpp import CppFile
 from depute.trace.formats.records import Code, Definition
-from depute.trace.formats.sandbox import sandbox
 from depute.trace.inputs.folders import Tree
 
 _NOT_SHIPPED = re.compile(r"(?i)(^|[/_])(\w*tests?|examples?|samples?|demos?|benchmarks?)[/_.]")
@@ -20,9 +19,9 @@ def read_code(tree: Tree, path: Path) -> list[Code]:
     with tree.problems.noting(tree.label(path)):
         text = tree.text(path)
         if path.suffix == ".kt":
-            code: Code = sandbox.read("kotlin", len(text), text, path.stem)
+            code = sandbox.read(lazy.read_kotlin, len(text), text, path.stem)
         else:
-            code = sandbox.read("java", len(text), text)
+            code = sandbox.read(lazy.read_java, len(text), text)
         code.file = tree.label(path)
         if not code.is_complete:
             tree.problems.add(code.file, "some of its natives could not be parsed")
@@ -33,7 +32,7 @@ def read_code(tree: Tree, path: Path) -> list[Code]:
 def read_cpp(tree: Tree, path: Path) -> CppFile | None:
     with tree.problems.noting(tree.label(path)):
         text = tree.text(path)
-        read: CppFile = sandbox.read("cpp", len(text), text)
+        read = sandbox.read(cpp.read, len(text), text)
         read.file = tree.label(path)
         return read
     return None
@@ -82,7 +81,7 @@ class EngineSource:
             return [each for code in read_code(self.tree, path) for each in code.definitions]
         with self.tree.problems.noting(self.tree.label(path)):
             text = self.tree.text(path)
-            return sandbox.read("python", len(text), text)
+            return sandbox.read(python.read, len(text), text)
         return []
 
     def bindings(self, engine: Engine) -> tuple[list[Code], list[CppFile]]:
