@@ -5,10 +5,22 @@ ARM := .venv/arm
 WINE := .venv/wine
 NNAPI := build/nnapi
 
-.PHONY: demo test test-slow lint arm wine nnapi-stand-in
+# The tests read the published models from models/, or from a copy beside the clone if there is one.
+ifneq ($(wildcard ../shared/models),)
+export DEPUTE_TEST_MODELS ?= $(abspath ../shared/models)
+endif
+
+.PHONY: demo models benchmark-models test test-slow lint arm wine nnapi-stand-in
 
 demo: .venv/has-depute
 	$(BIN)/depute demo
+
+models: .venv/has-depute
+	$(BIN)/python -m tools.models
+
+# uv gives TensorFlow an environment of its own.
+benchmark-models: .venv/has-dev
+	$(BIN)/uv run tools/benchmark_models.py
 
 test: .venv/has-dev
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"

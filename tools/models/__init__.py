@@ -1,0 +1,1 @@
+"""Fetches the public models and inputs that the manual and the tests use. See docs/models.md."""
