@@ -13,9 +13,10 @@ from tests.support.bundles import litertlm
 from tests.support.gpus import gpu
 from tests.support.peer import ROOT, published
 from tests.support.transformers import Transformer
-from tools import operators_page
+from tools import api_page, operators_page
+from tools.models.fetch import listed
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW_PAGES = "blocks.md", "choosing.md", "llm.md"
 
 
@@ -24,19 +25,44 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("depute ")]
+    """Each command's arguments, and the excerpt of its output that the page shows under it."""
+    pattern = r"^```sh\n([^`]*)```\n((?:\n```(?:text|kotlin|swift)\n[^`]*```\n)*)"
+    for block, shown in re.findall(pattern, page.read_text("utf-8"), re.MULTILINE):
+        for line in (lines := block.splitlines()):
+            if line.startswith("depute "):
+                yield shlex.split(line, comments=True)[1:], shown * (line == lines[-1])
+
+
+def comparable(text):
+    """Its lines, without their alignment, or the measurements that depend on the machine."""
+    text = re.sub(r"[\d.]+ (ms|us|s)\b.*|\b[01]\.\d\d\d?\b", "#", text)
+    lines = (" ".join(line.split()) for line in text.splitlines())
+    return [line for line in lines if line not in ("", "...") and not line.startswith("```")]
+
+
+def not_printed(shown, printed):
+    lines = comparable(printed)
+    return [line for line in comparable(shown) if line not in lines]
 
 
 @pytest.fixture
-def among_models(tmp_path, monkeypatch, choices, hurried):
-    for path in [*published("").glob("*.tflite"), *published("inputs").iterdir()]:
-        (tmp_path / path.name).symlink_to(path)
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "photos").mkdir()
-    for name in ("cat.bmp", "parrot.jpg"):
-        (tmp_path / "photos" / name).symlink_to(tmp_path / name)
+def like_a_clone(tmp_path, monkeypatch, choices, hurried):
+    for name in ("examples", "src"):
+        (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
+
+
+def add_models(folder):
+    """Only those that the fetch command gives, where it puts them and where the pages use them."""
+    (folder / "models").symlink_to(folder)
+    for path in [*published("").glob("*.tflite"), *published("inputs").glob("*.npy")]:
+        (folder / path.name).symlink_to(path)
+    for name in listed():
+        if not name.endswith(".tflite"):
+            (folder / name).symlink_to(published(f"inputs/{name}"))
+    (folder / "photos").mkdir()
+    for name in ("cat.bmp", "parrot.jpg"):
+        (folder / "photos" / name).symlink_to(folder / name)
 
 
 def add_language_model(example, folder):
@@ -61,7 +87,7 @@ def case(value, name, is_slow):
     "page",
     [case(p, p.name, p.name in SLOW_PAGES) for p in PAGES if blocks(p, "python")],
 )
-def test_python(page, among_models, forget_registrations, capsys, monkeypatch, tmp_path):
+def test_python(page, like_a_clone, forget_registrations, capsys, monkeypatch, tmp_path):
     """A page is one program. The comment after a `print` is what it prints."""
     if page.name == "gpu.md":
         gpu("vulkan-fp16")
@@ -70,6 +96,8 @@ def test_python(page, among_models, forget_registrations, capsys, monkeypatch, t
         pytest.skip(f"{extra} is not installed")
     if page.name == "nnapi.md":
         monkeypatch.setenv("DEPUTE_NNAPI_LIBRARY", str(StandIn(31).path))
+    if page.name != "README.md":  # its program has to run before anything is fetched
+        add_models(tmp_path)
     program = "\n".join(blocks(page, "python"))
     add_language_model(program, tmp_path)
     exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
@@ -78,20 +106,34 @@ def test_python(page, among_models, forget_registrations, capsys, monkeypatch, t
         assert promised in printed
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        case(c, " ".join(c), c[0] in ("check", "bench", "tune", "chat", "export"))
-        for p in PAGES
-        for c in commands(p)
-    ],
-)
-def test_command(arguments, among_models, tmp_path):
+def command_case(page, arguments, shown):
+    is_slow = arguments[0] in ("check", "bench", "tune", "chat", "export")
+    return case((arguments, shown), " ".join(arguments), is_slow or page.name == "tutorial.md")
+
+
+@pytest.mark.parametrize("example", [command_case(p, *c) for p in PAGES for c in commands(p)])
+def test_command(example, like_a_clone, tmp_path, capsys):
+    arguments, shown = example
+    if arguments[0] != "demo":
+        add_models(tmp_path)
     add_language_model(arguments, tmp_path)
     if arguments[0] == "trace":
         add_app(tmp_path)
     with pytest.raises(SystemExit, match=r"^0$"):
         main(arguments)
+    assert not_printed(shown, "".join(capsys.readouterr())) == []
+
+
+def test_an_excerpt_may_differ_only_in_its_measurements():
+    shown = "```text\n0.906  89 macaw\n...\n68 on simd; 10.1 ms\n```"
+    assert not_printed(shown, "0.91 89  macaw\n68 on simd; 3 ms") == []
+    assert len(not_printed(shown, "0.906 91 macaw\n67 on simd; 10.1 ms")) == 2
+
+
+def test_the_readme_names_only_files_that_a_clone_has_or_fetches():
+    words = [word for arguments, _ in commands(ROOT / "README.md") for word in arguments]
+    files = {word for word in words if "." in word and not word.endswith(".html")}
+    assert files and files <= {f"models/{name}" for name in listed()}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -100,5 +142,27 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [p.name for p in PAGES[1:] if f"({p.relative_to(ROOT).as_posix()})" not in readme] == []
+
+
 def test_the_table_of_operators_is_current():
     assert operators_page.PAGE.read_text() == operators_page.page()
+
+
+@pytest.mark.slow
+def test_the_api_reference_is_current():
+    assert api_page.PAGE.read_text("utf-8") == api_page.page(), "run `python -m tools.api_page`"
+
+
+def test_every_environment_variable_is_listed():
+    """Any name in capitals counts, in a module that touches the environment."""
+    sources = [path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py")]
+    users = "".join(text for text in sources if re.search(r"\b(environ|getenv|putenv)\b", text))
+    used = {*re.findall(r'"([A-Z][A-Z\d_]{4,})"', users)}
+    used |= {*re.findall(r"\bDEPUTE_\w+", "".join(sources))}
+    page = (ROOT / "docs" / "environment.md").read_text()
+    documented = {*re.findall(r"`([A-Z][A-Z\d_]+)`", page)}
+    assert used - documented == set()
+    assert {name for name in documented if re.match("DEPUTE_(?!TEST)", name)} <= used

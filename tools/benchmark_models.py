@@ -26,7 +26,7 @@ def untrained(name: str) -> tuple[keras.Model, np.ndarray]:
     """The network at its usual image size with a batch of one, and images to calibrate it on."""
     keras.utils.set_random_seed(0)
     network = NETWORKS[name](weights=None, classifier_activation=None)
-    shape = [side or 224 for side in network.input_shape[1:]]
+    shape = network.input_shape[1:]
     images = np.random.default_rng(0).uniform(-1, 1, (4, *shape)).astype(np.float32)
     # With its initial statistics, batch normalisation lets the activations die out or blow up,
     # and 8-bit scales would then be unlike any real model's. So it adopts those of these images.
