@@ -71,10 +71,12 @@ def _class(owner: griffe.Class) -> Iterator[str]:
         elif member.is_attribute:
             undescribed.append(_attribute(member))
     yield from (text, "\n".join(undescribed))
-    if bases := [f"`{base}`" for base in owner.bases]:
+    # The classes between it and the root of its hierarchy are internal.
+    if bases := [f"`{base}`" for base in [it.name for it in owner.mro()[-1:]] or owner.bases]:
         yield f"It extends {' and '.join(bases)}."
     for name, member in members.items():
-        if member.is_function:
+        is_plain_override = not member.docstring and any(name in it.members for it in owner.mro())
+        if member.is_function and not is_plain_override:
             yield from (f"#### `{owner.name}.{name}`", _signature(name, member), _docstring(member))
 
 
