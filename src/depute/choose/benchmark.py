@@ -18,7 +18,7 @@ from depute.errors import InputError
 
 # With fewer runs, the p99 has no upper bound.
 _LIMITS = RunLimits(runs=600, seconds=2, most_seconds=6)
-# Whoever asks for a number of runs will wait for them, as long as `benchmark_model` would.
+# The time limit when the user asks for a number of runs.
 _BENCHMARK_MODEL_MAX_SECONDS = 150
 
 
@@ -29,6 +29,7 @@ def bench(
     signature: str | None = None,
     input_shapes: Shapes | None = None,
     inputs: Inputs | None = None,
+    num_threads: int | Iterable[int] | None = None,
     threads: int | Iterable[int] = 1,
     runs: int | None = None,
     warm_up_runs: int = 1,
@@ -43,11 +44,33 @@ def bench(
     timeout: units.Duration | None = None,
     progress: Progress | None = None,
 ) -> BenchResult:
-    """Times these delegates, or each that is installed. After Ctrl-C it returns what it has."""
-    limits, counts = (
-        _limits(runs, warm_up_runs, min_time, max_time),
-        candidates.thread_counts(threads),
-    )
+    """Measures each delegate's start-up time, latency and memory.
+
+    `model`, `signature`, `input_shapes`, `inputs`, `tolerance`, `timeout` and `progress` are as in
+    `check`. A time is a number of seconds, or text such as "16ms" or "5m".
+
+    Args:
+        delegates: Names or `Delegate` objects. The default is every installed delegate.
+        num_threads: One number of threads, or several to compare. The default is 1.
+        threads: The older name of `num_threads`, used only without it.
+        runs: The least number of timed runs. The default is 600.
+        warm_up_runs: The least number of runs before timing begins.
+        min_time: The least time that each is timed for. The default is 2 s.
+        max_time: The most, whatever `runs` is. The default is 6 s, or 150 s with `runs`.
+        sustain: Also runs each alone for this long, to see whether it slows down when hot.
+        profile: Also times each node.
+        min_share: A delegate that takes a smaller share of the operators is not timed.
+        adb: True, or a serial, to run Google's delegates on an Android phone instead.
+        benchmark_binary: LiteRT's `benchmark_model` for Android, which `adb` needs.
+
+    Returns:
+        A `BenchResult`. After Ctrl-C it has `interrupted` set, and what was measured until then.
+
+    Raises:
+        ValueError: The model, an input or an argument cannot be used.
+    """
+    limits = _limits(runs, warm_up_runs, min_time, max_time)
+    counts = candidates.thread_counts(threads if num_threads is None else num_threads)
     seconds = None if sustain is None else units.duration(sustain, "the time to sustain")
     rejection = partial(share_rejection, least=units.fraction(min_share, "the least share"))
     if adb and profile:

@@ -14,7 +14,7 @@ from depute.runtime.delegation.choices import MAX_THREADS
 Requests = Request | Sequence[Request]
 
 # The entry points NAME-fp16 and NAME-fp32 are the delegate NAME in another precision.
-HALVES, SINGLES = "-fp16", "-fp32"
+FP16, FP32 = "-fp16", "-fp32"
 LIMITS = {"max_delegated_partitions": "max_partitions", "min_nodes_per_partition": "min_nodes"}
 
 
@@ -38,7 +38,7 @@ class Configured:
 
     def __call__(self) -> Delegate:
         if accelerator := self.flags.get("nnapi_accelerator_name"):
-            delegate: Delegate = Nnapi(accelerator, allow_fp16=self.name.endswith(HALVES))
+            delegate: Delegate = Nnapi(accelerator, allow_fp16=self.name.endswith(FP16))
         else:
             delegate = create(registry.factory(self.name))
         vars(delegate).update({LIMITS[f]: n for f, n in self.flags.items() if f in LIMITS})
@@ -46,7 +46,7 @@ class Configured:
 
 
 def installed() -> list[Candidate]:
-    """`reference` comes last, being the slowest."""
+    """Returns every installed delegate, with `reference`, the slowest, last."""
     names = sorted(registry.installed(), key=lambda name: name == "reference")
     return [Candidate(name, name, is_named=False) for name in names]
 

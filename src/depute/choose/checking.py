@@ -29,10 +29,29 @@ def check(
     timeout: units.Duration | None = None,
     progress: Progress | None = None,
 ) -> CheckResult:
-    """Reports on these delegates, or on each that is installed, or predicts for `targets`.
+    """Reports what each delegate takes of a model, why not the rest, and whether it is accurate.
 
-    It passes unless one is inaccurate, fails, or takes less than `min_share` of the operators.
-    Those that were shown neither right nor wrong do not fail it, and are in `inconclusive`.
+    Args:
+        model: The path of a `.tflite` file, or its bytes.
+        delegates: Names or `Delegate` objects. Each runs in a child process. The default is
+            every installed delegate, or none if `targets` is given.
+        targets: Google's delegates to predict for without running them, such as "litert-gpu",
+            or a platform, such as "android".
+        api_level: The Android API level, for the targets "litert-nnapi" and "android".
+        signature: The key of the signature to run. The default is the main subgraph.
+        input_shapes: Shapes to resize the inputs to, in order or by name.
+        inputs: Files, folders, arrays or dictionaries of arrays. The default is seeded noise.
+        min_share: The least share of the operators that a delegate must take: 0.9 or "90%".
+        tolerance: The relative error allowed. The default depends on the precision and the model.
+        timeout: The time that any one step may take, in seconds or as text such as "30s".
+        progress: Called with what is going on, and the fraction done or None.
+
+    Returns:
+        A `CheckResult`. It has `passed` unless a delegate is inaccurate, fails or takes less than
+        `min_share`. One that was shown neither right nor wrong passes, and is in `inconclusive`.
+
+    Raises:
+        ValueError: The model, an input or an argument cannot be used.
     """
     least, named = units.fraction(min_share, "the least share"), candidates.named(delegates)
     work = workload(model, signature, input_shapes, inputs)
@@ -56,13 +75,14 @@ def check(
 
 
 def share_rejection(report: Report, least: float) -> str | None:
+    """Returns why the delegate takes too few operators, or None if it takes enough."""
     if not report.nodes or report.share >= least:
         return None
     return f"its share of the operators is {wording.share(report.share)}, under {least * 100:g}%"
 
 
 def _failures(reports: Sequence[Report], least: float, are_named: bool) -> Iterator[str]:
-    """One that cannot run here may still say what it would take, which is worth a gate."""
+    """Yields why the check fails. An unavailable delegate is excused if it can list its nodes."""
     for report in reports:
         is_excused = report.status == "unavailable" and (report.nodes or not are_named)
         problem = None if is_excused else report.problem

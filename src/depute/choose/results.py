@@ -12,6 +12,8 @@ Verdict = Literal["steady", "noise", "throttling", "too short"]
 
 @dataclass(frozen=True)
 class Subject:
+    """The model, inputs and machine that a result is about."""
+
     model: str
     signature: str | None
     input_shapes: dict[str, Shape]
@@ -23,6 +25,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class PlacedNode:
+    """One operator: where it runs, and the `reason` if the delegate refused it."""
+
     subgraph: int
     index: int
     op: str
@@ -43,6 +47,8 @@ class PlacedNode:
 
 @dataclass(frozen=True)
 class PartitionSummary:
+    """A group of nodes that the delegate runs as one."""
+
     nodes: int
     compute_share: float
     # What passes from and to nodes that run elsewhere.
@@ -52,6 +58,8 @@ class PartitionSummary:
 
 @dataclass(frozen=True)
 class Refusal:
+    """One reason why the delegate refused nodes, with its cost and a `fix` if one is known."""
+
     reason: str
     # How many nodes of each operator it applies to.
     ops: dict[str, int]
@@ -65,7 +73,7 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Difference:
-    """Between a delegate's values for a tensor and those of `reference`."""
+    """How far a delegate's values for a tensor are from those of `reference`."""
 
     tensor: str
     error: float
@@ -87,6 +95,8 @@ class Difference:
 
 @dataclass(frozen=True)
 class Fault:
+    """A node at which the delegate goes wrong."""
+
     subgraph: int
     index: int
     op: str
@@ -98,6 +108,8 @@ class Fault:
 
 @dataclass(frozen=True)
 class Accuracy:
+    """The comparison of a delegate's outputs and nodes with those of `reference`."""
+
     outputs: list[Difference]
     # How many nodes were run by themselves, on their reference inputs.
     nodes_judged: int
@@ -107,7 +119,11 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Report:
-    """What one delegate does with the model."""
+    """What one delegate takes of the model, why not the rest, and how accurate it is.
+
+    `share` is the fraction of the operators that it takes, and `compute_share` that of the
+    multiply-adds.
+    """
 
     name: str
     status: Status = "ok"
@@ -131,7 +147,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95% interval. A bound is None if there were too few runs to give it."""
+    """A time and its 95% confidence interval. A bound is None if there were too few runs."""
 
     ms: float
     low_ms: float | None
@@ -140,6 +156,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Latency:
+    """Percentiles of the time that one run takes."""
+
     runs: int
     median: Estimate
     p90: Estimate
@@ -148,6 +166,8 @@ class Latency:
 
 @dataclass(frozen=True)
 class Moment:
+    """The latency and sensor readings at a number of `seconds` into a benchmark."""
+
     seconds: float
     median_ms: float
     p90_ms: float
@@ -157,6 +177,8 @@ class Moment:
 
 @dataclass(frozen=True)
 class Sustained:
+    """The latency at the start and the end of a long run, and whether the device throttled."""
+
     seconds: float
     cold: Latency
     hot: Latency
@@ -169,6 +191,8 @@ class Sustained:
 
 @dataclass(frozen=True)
 class NodeTime:
+    """The median time of one node, run by itself."""
+
     subgraph: int
     index: int
     op: str
@@ -178,6 +202,8 @@ class NodeTime:
 
 @dataclass(frozen=True)
 class BlockTime:
+    """The time of one of a transformer's blocks."""
+
     # "attention" or "ffn", or else "other" for all the nodes that are in no block.
     kind: str
     layer: int | None
@@ -186,7 +212,7 @@ class BlockTime:
 
 @dataclass(frozen=True)
 class Measurement:
-    """One delegate on one number of threads."""
+    """The start-up time, latency and memory of one delegate on one number of threads."""
 
     delegate: str
     threads: int
@@ -214,6 +240,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """What `check` returns: whether it `passed`, and a `Report` for each delegate or target."""
+
     subject: Subject
     # Whether nothing failed. Some may still be `inconclusive`.
     passed: bool
@@ -228,6 +256,8 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class BenchResult:
+    """What `bench` returns: a `Measurement` for each delegate and number of threads."""
+
     subject: Subject
     interrupted: bool
     # What interrupted it, unless that was Ctrl-C.
@@ -238,6 +268,8 @@ class BenchResult:
 
 @dataclass(frozen=True)
 class TuneResult:
+    """What `tune` returns: the `chosen` candidate, and why each other one was `rejected`."""
+
     subject: Subject
     interrupted: bool
     problem: str | None

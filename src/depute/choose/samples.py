@@ -43,7 +43,7 @@ def _random(tensor: Tensor, rng: np.random.Generator) -> np.ndarray:
 
 
 def given(model: Model, inputs: Inputs) -> list[Sample]:
-    """Fitted as `depute run` fits them. The first settles the sizes that the model leaves open."""
+    """Fits the user's inputs as `depute run` does. The first fixes any dynamic sizes."""
     is_one = isinstance(inputs, str) or not isinstance(inputs, Sequence)
     items: list = [inputs] if is_one else [*inputs]  # type: ignore[misc]
     paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]

@@ -16,7 +16,7 @@ class Goal:
     runs_per_start: int | None = None
 
     def ms(self, each: Measurement) -> float:
-        """What it is ranked by: the p90 if there is a budget, or else the median."""
+        """Returns the time to rank by: the p90 if there is a budget, or else the median."""
         figures = _figures(each)
         own = figures.median.ms if self.budget_ms is None else figures.p90.ms
         return own + self.start_up_ms(each)
@@ -31,7 +31,7 @@ class Goal:
 def select(
     candidates: Sequence[Measurement], goal: Goal
 ) -> tuple[list[Measurement], Measurement | None, Measurement | None]:
-    """The candidates with their reasons, the chosen one, and if there is none, the closest."""
+    """Returns the candidates with their reasons, the chosen one, and else the closest one."""
     running = [each for each in candidates if each.latency and not each.rejected]
     enough = [each for each in running if goal.is_met(each)]
     if goal.budget_ms is not None:

@@ -1,4 +1,4 @@
-"""`tune`: the fastest delegate, or the least that is enough, stored for "auto"."""
+"""`tune`: chooses the fastest delegate, or the cheapest within a budget, for "auto"."""
 
 import math
 import os
@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from depute.choose import candidates, units
-from depute.choose.candidates import HALVES, SINGLES, Candidate, Requests
+from depute.choose.candidates import FP16, FP32, Candidate, Requests
 from depute.choose.checking import share_rejection
 from depute.choose.measure.device import open_device
 from depute.choose.measure.pruning import Pruner, best_ms
@@ -25,9 +25,9 @@ from depute.runtime.delegation.registry import BUILT_IN
 from depute.system.machine import usable_cores
 
 _LIMITS = RunLimits(runs=30, seconds=1, most_seconds=5)
-# The seconds for judging the nodes of one that has not won yet.
+# For verifying the nodes of a candidate that is not chosen yet.
 _VERIFY_SECONDS = 1
-# Its other cores are the slow ones.
+# A phone's other cores are the slow ones.
 _PHONE_THREADS = 1, 2, 4
 
 
@@ -38,6 +38,7 @@ def tune(
     signature: str | None = None,
     input_shapes: Shapes | None = None,
     inputs: Inputs | None = None,
+    num_threads: int | Iterable[int] | None = None,
     threads: int | Iterable[int] | None = None,
     budget: units.Duration | None = None,
     sustain: units.Duration | None = None,
@@ -50,15 +51,35 @@ def tune(
     timeout: units.Duration | None = None,
     progress: Progress | None = None,
 ) -> TuneResult:
-    """Chooses among `simd` and these delegates, or all that are installed.
+    """Chooses a delegate and a number of threads, and stores the choice for `delegates="auto"`.
 
-    If it cannot tell whether the chosen one is right, `chosen.doubt` says why.
-    After Ctrl-C it returns what it has measured, and chooses nothing.
+    `model`, `signature`, `input_shapes`, `inputs`, `tolerance`, `timeout` and `progress` are as in
+    `check`. A time is a number of seconds, or text such as "16ms" or "30fps".
+
+    Args:
+        delegates: Names or `Delegate` objects to compare with `simd`. The default is all installed.
+        num_threads: The numbers of threads to try. The default is 1, 2, 4 and so on, to all cores.
+        threads: The older name of `num_threads`, used only without it.
+        budget: The time that a run may take. With it, the cheapest candidate whose p90 meets it
+            is chosen. Without it, the one with the lowest median is.
+        sustain: Runs the candidates for this long, and compares them when hot.
+        runs_per_start: Adds the start-up time, divided by this, to each run.
+        min_share: An accelerator that takes a smaller share of the operators is ruled out.
+        store: Whether to store the choice. One made on a phone is never stored.
+        adb: True, or a serial, to run Google's delegates on an Android phone instead.
+        benchmark_binary: LiteRT's `benchmark_model` for Android, which `adb` needs.
+
+    Returns:
+        A `TuneResult`. Its `chosen` is None if no candidate will do, or after Ctrl-C.
+
+    Raises:
+        ValueError: The model, an input or an argument cannot be used.
     """
     if runs_per_start is not None and runs_per_start < 1:
         raise InputError(f"there is at least 1 run for each start, not {runs_per_start!r}")
     budget_ms = None if budget is None else units.duration(budget, "the budget") * 1e3
     seconds = None if sustain is None else units.duration(sustain, "the time to sustain")
+    threads = threads if num_threads is None else num_threads
     usual = _PHONE_THREADS if adb else _powers_of_two()
     counts = candidates.thread_counts(usual if threads is None else threads)
     rejection = partial(_rejection, least=units.fraction(min_share, "the least share"))
@@ -106,7 +127,7 @@ def _is_verified_at_once(candidate: Candidate) -> bool:
 
 
 def _verify_chosen(runner: Runner, trials: Trials, goal: Goal) -> None:
-    """Node by node, if there was not yet time for that. If it fails, so too the next."""
+    """Verifies every node of the best candidate, and then of the next best if that one fails."""
     while chosen := select([each.measurement() for each in runner.timers], goal)[1]:
         own = [each for each in runner.timers if each.known.delegate == chosen.delegate]
         if _is_verified_at_once(own[0].candidate):
@@ -120,7 +141,7 @@ def _verify_chosen(runner: Runner, trials: Trials, goal: Goal) -> None:
 
 
 def _with_doubt(found: Measurement, reports: Sequence[Report]) -> Measurement:
-    """A delegate's report is of its fullest examination, and holds for any number of threads."""
+    """Marks a measurement inconclusive if its delegate's report is, on any number of threads."""
     doubt = next((each.doubt for each in reports if each.name == found.delegate), None)
     if doubt and found.status in ("ok", "inconclusive"):
         return replace(found, status="inconclusive", doubt=doubt)
@@ -134,7 +155,7 @@ def _candidates(requests: Requests | None) -> list[Candidate]:
     to_try = {"simd": everything["simd"]}
     for each in named:
         to_try[each.name] = each
-        forms = {each.name + HALVES, each.name + SINGLES} if isinstance(each.request, str) else ()
+        forms = {each.name + FP16, each.name + FP32} if isinstance(each.request, str) else ()
         to_try |= {
             name: replace(everything[name], is_named=True, is_implied=True)
             for name in everything

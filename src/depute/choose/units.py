@@ -27,7 +27,7 @@ _PART = rf"({_NUMBER})\s*([a-zμ]+)\s*"
 
 
 def duration(value: Duration, what: str) -> float:
-    """In seconds. Only a Python number may come without a unit."""
+    """Returns the seconds in a number, or in text such as "16ms" or "30fps"."""
     seconds = _seconds(value.strip().casefold()) if isinstance(value, str) else float(value)
     if not seconds > 0:
         raise InputError(
@@ -57,7 +57,7 @@ def fraction(value: str | float, what: str) -> float:
 
 
 def named_shape(text: str) -> tuple[str | None, Shape]:
-    """A name may hold any character, so the last `=` ends it."""
+    """Parses `[NAME=]1,224,224,3`. A name may hold any character, so the last `=` ends it."""
     name, _, sizes = text.rpartition("=")
     inner = sizes.strip().strip("[]()").strip().rstrip(",")
     parts = re.split(r"\s*[,xX\u00d7]\s*|\s+", inner) if inner else []

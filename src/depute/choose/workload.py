@@ -58,7 +58,7 @@ class Workload:
     def outputs(
         self, executor: Executor, before_each: Callable[[], object] = lambda: None
     ) -> list[tuple[np.ndarray, ...]]:
-        """Each output's values, over consecutive runs on the samples."""
+        """Runs on each sample in turn, and returns each output's values."""
         runs = []
         for sample in self.samples:
             before_each()
@@ -67,7 +67,7 @@ class Workload:
 
 
 def run(executor: Executor, sample: Sample) -> list[np.ndarray]:
-    """What `set_tensor`, `invoke` and `get_tensor` do."""
+    """Does `set_tensor`, `invoke` and `get_tensor`, and returns the outputs."""
     for index, value in sample.items():
         tensors.write(executor, index, value)
     executor.invoke()
@@ -75,7 +75,7 @@ def run(executor: Executor, sample: Sample) -> list[np.ndarray]:
 
 
 def has_state(executor: Executor) -> bool:
-    """Whether two runs on one input may rightly differ."""
+    """Whether the model has state or randomness, so that runs on one input may differ."""
     graphs = executor.allocate().graph.walk()
     return any(graph.state_keys or any(map(ops.has_effects, graph.nodes)) for graph in graphs)
 
@@ -105,7 +105,7 @@ def workload(
 
 
 def _opened(source: Source) -> tuple[Model, str, str | bytes]:
-    """A pipe can be read only once, so what came through it is passed on."""
+    """Returns the model, its name, and its path, or its bytes if it came through a pipe."""
     if isinstance(source, bytes | bytearray | memoryview):
         return parse(content := bytes(source)), "model", content
     model, path = load(source), Path(source).resolve()
@@ -125,7 +125,7 @@ def _signature(model: Model, name: str, key: str | None) -> Signature | None:
 def _sized(
     inputs: Sequence[Tensor], named: Mapping[str, Tensor], shapes: Shapes
 ) -> tuple[Tensor, ...]:
-    """Shapes without a name go to the inputs in order."""
+    """Returns the inputs, resized. Shapes without a name go to the inputs in order."""
     if isinstance(shapes, Mapping):
         pairs: list[tuple[str | None, Sequence[int]]] = [*shapes.items()]
     else:

@@ -34,7 +34,9 @@ def test_each_is_rejected_for_its_own_fault(plugins, choices, hurried, monkeypat
     monkeypatch.setenv("FADES_AFTER", "0.4")
     content, before = chain("TANH", "ADD", "RELU").content(), children(os.getpid())
     names = ["wrong", "crashing", "hanging", "fading"]
-    result = depute.tune(content, delegates=names, threads=1, budget="30ms", sustain=1, timeout=8)
+    result = depute.tune(
+        content, delegates=names, num_threads=1, budget="30ms", sustain=1, timeout=8
+    )
     reasons = {each.delegate: each.rejected for each in result.candidates}
     assert result.chosen.delegate == "simd" and reasons["simd"] is None
     assert reasons["wrong"].startswith("it is inaccurate: node 1 (ADD) is wrong")
@@ -124,7 +126,7 @@ def test_tune_tries_precisions_and_threads(in_process, hurried, tmp_path, monkey
     install(tmp_path, **{"npu": target, "npu-fp16": target, "npu-fp32": target, "other": target})
     monkeypatch.syspath_prepend(tmp_path)
     to_try = ["npu", Picky(range(8))]
-    result = depute.tune(line(10).content(), delegates=to_try, threads=[2, 1], store=False)
+    result = depute.tune(line(10).content(), delegates=to_try, num_threads=[2, 1], store=False)
     assert [(each.delegate, each.threads) for each in result.candidates] == [
         *[("simd", 1), ("simd", 2), ("npu", 1), ("npu-fp16", 1), ("npu-fp32", 1), ("picky", 1)]
     ]
@@ -132,7 +134,15 @@ def test_tune_tries_precisions_and_threads(in_process, hurried, tmp_path, monkey
     assert result.candidates[-1].rejected == "its share of the operators is 80%, under 90%"
 
 
-def test_little_time_goes_to_the_hopeless(in_process, hurried, monkeypatch):
+@pytest.mark.parametrize("keyword", ["num_threads", "threads"])
+@pytest.mark.parametrize("command", [depute.bench, partial(depute.tune, store=False)])
+def test_both_names_for_threads(in_process, hurried, command, keyword):
+    result = command(line(1).content(), delegates="simd", **{keyword: 3})
+    found = getattr(result, "measurements", None) or result.candidates
+    assert [each.threads for each in found] == [3]
+
+
+def test_little_time_goes_to_a_slow_candidate(in_process, hurried, monkeypatch):
     class Slow(Sound):
         precision = "float16"
 
@@ -141,12 +151,12 @@ def test_little_time_goes_to_the_hopeless(in_process, hurried, monkeypatch):
 
     installed = {"simd": depute.delegates.Simd, "slow": Slow, "slow-fp16": Slow}
     monkeypatch.setattr(registry, "installed", lambda: installed)
-    _, slow, halves = depute.tune(line(1).content(), threads=1, store=False).candidates
+    _, slow, halves = depute.tune(line(1).content(), num_threads=1, store=False).candidates
     assert slow.latency.runs == 3 and slow.rejected.startswith("it is slower")
     assert halves.rejected.startswith("it was not tried: slow takes")
 
 
-def test_a_winner_has_all_its_nodes_judged(in_process, hurried, monkeypatch):
+def test_the_chosen_one_has_all_its_nodes_verified(in_process, hurried, monkeypatch):
     class Slow(Sound):
         name = "simd"
 
@@ -158,7 +168,7 @@ def test_a_winner_has_all_its_nodes_judged(in_process, hurried, monkeypatch):
     monkeypatch.setattr(tuning, "_VERIFY_SECONDS", 0)
     g = chain("ADD")
     g.add("MUL", g.nodes[-1].outputs[0], g.constant(np.zeros(1, np.float32)))  # which hides it
-    result = depute.tune(g.content(), threads=1, store=False)
+    result = depute.tune(g.content(), num_threads=1, store=False)
     assert result.chosen.delegate == "simd" and result.candidates[1].latency
     assert "node 0 (ADD) is wrong" in result.candidates[1].rejected
 
@@ -166,7 +176,7 @@ def test_a_winner_has_all_its_nodes_judged(in_process, hurried, monkeypatch):
 def test_auto_uses_what_tune_stored(in_process, hurried, plugins, choices, monkeypatch):
     monkeypatch.setattr(depute.delegates.Simd, "prepare", lambda *_: lambda: None)  # so, wrong
     g = line(2)
-    result = depute.tune(g.content(), delegates="sound", threads=1, input_shapes=[3, 5])
+    result = depute.tune(g.content(), delegates="sound", num_threads=1, input_shapes=[3, 5])
     assert result.chosen.delegate == "sound" and Path(result.stored).parent == choices
     interpreter = g.open(delegates="auto")
     interpreter(np.zeros((3, 5)))
@@ -175,7 +185,7 @@ def test_auto_uses_what_tune_stored(in_process, hurried, plugins, choices, monke
 
 def test_a_choice_that_cannot_be_stored_is_still_given(in_process, hurried):
     with pytest.warns(depute.DelegateWarning, match="the choice is not stored"):
-        result = depute.tune(line(2).content(), delegates="simd", threads=1)
+        result = depute.tune(line(2).content(), delegates="simd", num_threads=1)
     assert result.chosen and not result.stored
 
 
@@ -227,5 +237,5 @@ def test_a_hung_child_does_not_outlive_its_parent(plugins, tmp_path):
 @pytest.mark.slow
 def test_budgets_on_mobilenet(choices, hurried):
     model = published("mobilenet_v2_int8.tflite")
-    chosen = depute.tune(model, delegates="simd", budget="1s", threads=[1, 2]).chosen
+    chosen = depute.tune(model, delegates="simd", budget="1s", num_threads=[1, 2]).chosen
     assert (chosen.delegate, chosen.threads) == ("simd", 1)

@@ -1,4 +1,4 @@
-"""The model's outputs on `reference`, which every delegate's are held against."""
+"""The model's outputs on `reference`, which each delegate's are compared with."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -47,7 +47,7 @@ class Baseline:
         return self._by_confident_boxes(found, got, criteria)
 
     def unless_any_input_passes(self, found: list[Difference]) -> list[Difference]:
-        """Doubts outputs that a delegate could give without reading the inputs."""
+        """Marks the outputs inconclusive if the result for an input of zeros would pass too."""
         if not all(each.is_allowed for each in found) or not self._on_zeros:
             return found
         allowed = [each.allowed for each in found]
@@ -71,7 +71,7 @@ class Baseline:
     def _by_confident_boxes(
         self, found: list[Difference], got: Sequence[Values], criteria: Criteria
     ) -> list[Difference]:
-        """A detector's boxes and classes are right if those that it is sure of are."""
+        """Passes a detector's boxes and classes if those with a high score match."""
         detections = Detections.of(self._graph, self.wanted)
         if not detections or not any(found[place].doubt for place in detections.places):
             return found
@@ -97,7 +97,7 @@ class Baseline:
         return filter(None, map(self._with_noise, criteria.seeds))
 
     def _run_with_noise(self, seed: int) -> Sequence[Values] | None:
-        """Always at float32's rounding: that a model magnifies float16's is no excuse."""
+        """Returns the outputs with float32's rounding noise. float16's would excuse too much."""
         executor = self._workload.open(
             [NoisyReference(seed), "reference"], watch=lambda _, step: step
         )
@@ -108,7 +108,7 @@ class Baseline:
 
 
 def _unless_a_constant_passes(tensor: Tensor, wanted: Values, found: Difference) -> Difference:
-    """Doubts an output that a delegate could give by filling it with one value."""
+    """Marks an output inconclusive if one that is filled with a constant would pass too."""
     values = np.concatenate([np.ravel(x) for x in wanted])
     if not found.is_allowed or not values.size:
         return found

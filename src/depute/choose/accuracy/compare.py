@@ -1,8 +1,8 @@
-"""How far a delegate's values are from those of `reference`, and how far they may be.
+"""Measures a delegate's error against `reference`, and works out the tolerance.
 
-Right kernels round differently, and some models magnify that. So before a difference counts,
-`reference` is noisy by as much as right kernels differ, to see how far its own values move.
-That excuses only so much: a larger error that it explains is neither right nor wrong.
+Correct kernels round differently, and some models magnify that. So `reference` is also run with
+noise of that size, and the tolerance grows with how far its own outputs move. It grows only up to a
+limit: a larger error that the noise could explain is inconclusive.
 """
 
 import math
@@ -36,12 +36,12 @@ Values = Sequence[np.ndarray]
 class Criteria:
     tolerance: float
     rounding: float
-    # Those to shake with.
+    # One for each run of `NoisyReference`.
     seeds: range
 
     @classmethod
     def of(cls, precision: str, tolerance: float | None) -> "Criteria":
-        """A tolerance from the user is final."""
+        """Returns the criteria for a precision. A `tolerance` from the user is never widened."""
         known = precision if precision in _TOLERANCE else "float32"
         if tolerance is None:
             return cls(_TOLERANCE[known], _ROUNDING[known], range(_NOISY_RUNS))
@@ -49,9 +49,11 @@ class Criteria:
 
 
 def difference(tensor: Tensor, got: Values, wanted: Values, allowed: float = 0) -> Difference:
-    """The error is the relative L2 distance, or a tenth of the largest gap over the largest value.
+    """Measures the error of `got` against `wanted`.
 
-    One quantization step is forgiven. For indices, flags and text it is the share that differ.
+    It is the relative L2 distance or, if that is more, a tenth of the largest gap over the largest
+    value. One quantization step is forgiven. For indices, flags and text it is the share that
+    differ.
     """
     if [np.shape(x) for x in got] != [np.shape(x) for x in wanted]:
         return Difference(tensor.name, math.inf, allowed, math.inf, None)
@@ -86,7 +88,7 @@ def compare_tensors(
     tolerance: float,
     noisy_runs: Iterable[Sequence[Values]],
 ) -> list[Difference]:
-    """Compares each tensor. It draws on `noisy_runs` only while some error is unexplained."""
+    """Compares each tensor. While one is over its tolerance, the next noisy run may widen that."""
     found = [difference(*each, tolerance) for each in zip(tensors, got, wanted, strict=True)]
     remaining = iter(noisy_runs)
     while not all(each.is_allowed for each in found) and (noisy := next(remaining, None)):
@@ -108,9 +110,9 @@ def _capped(found: Difference, most: float) -> Difference:
 
 
 class NoisyReference(Reference):
-    """`reference`, with as much noise as the rounding of other right kernels makes."""
+    """`reference`, plus noise as large as the rounding differences between correct kernels."""
 
-    name = "noisy"
+    name = "noisy reference"
 
     def __init__(
         self, seed: int, rounding: float = _ROUNDING["float32"], moves_steps: bool = True
@@ -144,7 +146,7 @@ class NoisyReference(Reference):
         return values * (1 + noise * self._rounding)
 
     def _stepped(self, tensor: Tensor, values: np.ndarray) -> np.ndarray:
-        """What an activation has clamped is exact."""
+        """Moves some values by one quantization step, but none that an activation has clamped."""
         low, high = limits_of(values.dtype)
         free = (values > low) & (values < high) & (values != zero_of(tensor))
         draws, half = self._rng.random(values.shape, np.float32), _SHARE_OFF_BY_A_STEP / 2

@@ -1,4 +1,4 @@
-"""A detector's results in a form that can be compared. Rounding reorders its unsure boxes."""
+"""Matches a detector's boxes, since rounding reorders those with low scores."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ _MIN_SCORE = 0.5
 
 
 class Detections:
-    """The boxes that `reference` is sure of, among the outputs of SSD's post-processing."""
+    """The boxes that score highly on `reference`, among the outputs of SSD's post-processing."""
 
     def __init__(self, places: Sequence[int], wanted: Sequence[Values]) -> None:
         # Among the model's outputs: those of the boxes and of their classes.
@@ -28,7 +28,7 @@ class Detections:
         return None
 
     def matched(self, outputs: Sequence[Values]) -> list[Values]:
-        """For each sure box, the nearest box in `outputs` and its class. The same class wins."""
+        """Returns the box and class in `outputs` nearest to each, preferring the same class."""
         runs = []
         for i, (wanted_boxes, wanted_classes) in enumerate(self._confident):
             boxes, classes = (outputs[place][i][0] for place in self.places)

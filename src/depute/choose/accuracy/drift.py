@@ -1,4 +1,4 @@
-"""Finds the first node at which a delegate parts from `reference`."""
+"""Finds the first node at which a delegate's results differ from those of `reference`."""
 
 import time
 from bisect import bisect_left
@@ -70,7 +70,10 @@ def first_drifting_node(
     allowed: Sequence[float],
     note: Note,
 ) -> Fault | None:
-    """For errors that add up, and faults in fusion. It bisects how many nodes the delegate gets."""
+    """Finds where the outputs begin to drift, by bisecting how many nodes the delegate gets.
+
+    This catches errors that add up, and faults in fusion.
+    """
 
     @cache
     def drift(last: int) -> Difference | None:
@@ -88,7 +91,7 @@ def first_drifting_node(
 
 
 class _NodeVerifier(Wrapper):
-    """Hands on the results of `reference`, so that no node's error reaches another."""
+    """Checks each node, and passes on the results of `reference` so that errors do not spread."""
 
     def __init__(self, inner: Delegate, criteria: Criteria) -> None:
         super().__init__(inner)

@@ -1,4 +1,4 @@
-"""Where the trials of `bench` and `tune` take place."""
+"""Where `bench` and `tune` run: on this machine, or on a phone."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -18,7 +18,7 @@ def open_device(
     timeout: Duration | None,
     progress: Progress | None,
 ) -> AbstractContextManager[Trials]:
-    """`adb` is a phone's serial, or True for the only one."""
+    """Returns the trials for a device. `adb` is a phone's serial, or True for the only phone."""
     if adb:
         return on_phone(None if adb is True else adb, binary, work, tolerance, timeout, progress)
     if binary is not None:

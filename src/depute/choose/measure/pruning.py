@@ -1,4 +1,4 @@
-"""Which candidates cannot win, so that `tune` spends little time on them."""
+"""Finds the candidates that are too slow to be chosen, so that `tune` can skip them."""
 
 import math
 from collections.abc import Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from depute.choose.candidates import HALVES, Candidate
+from depute.choose.candidates import FP16, Candidate
 from depute.choose.measure.timer import Timer
 from depute.choose.reporting import wording
 from depute.choose.selection import Goal
 
-# Each is a multiple of the time to beat. Noise does not explain the first. Neither warming up nor
-# float16 makes up for the second.
+# Multiples of the time to beat. Noise cannot explain the first, and neither warming up nor float16
+# can make up for the second.
 _BEYOND_NOISE, _BEYOND_WARM_UP = 3.0, 9.0
 _WITH_NOISE = 1.3
 
@@ -24,10 +24,11 @@ class Pruner:
     will_sustain: bool
 
     def cutoff_ms(self, candidate: Candidate, timers: Sequence[Timer]) -> float:
+        """Returns the latency above which its first runs are all the timing that it gets."""
         return math.inf if candidate.is_named else _BEYOND_WARM_UP * self._to_beat(timers)
 
     def skip_reason(self, candidate: Candidate, timers: Sequence[Timer]) -> str | None:
-        name = candidate.name.removesuffix(HALVES)
+        name = candidate.name.removesuffix(FP16)
         variants = [
             each for each in _running(timers) if each.candidate.name in (name, candidate.name)
         ]
@@ -48,7 +49,7 @@ class Pruner:
         return best_ms(timer) <= _BEYOND_NOISE * self._to_beat(timers)
 
     def may_win_hot(self, timer: Timer, timers: Sequence[Timer]) -> bool:
-        """Heat makes nothing faster."""
+        """Whether its cold time is near the best hot time so far. Heat makes nothing faster."""
         hot = (self.goal.ms(each.measurement()) for each in _running(timers) if each.hot_rounds)
         to_beat = max(min(hot, default=math.inf), self.goal.budget_ms or 0)
         return timer.candidate.is_named or best_ms(timer) <= _BEYOND_NOISE * to_beat

@@ -1,4 +1,4 @@
-"""Times the candidates in turns, so that the machine's moods fall on all alike."""
+"""Times the candidates in turns, so that a machine's noise affects all alike."""
 
 import math
 import time
@@ -22,7 +22,7 @@ _COOL, _LONGEST_WAIT = 3, 300
 
 @dataclass(frozen=True)
 class RunLimits:
-    """A candidate gets `runs` and `seconds`, unless that takes over `most_seconds`."""
+    """A candidate gets at least `runs` and `seconds`, but never more than `most_seconds`."""
 
     runs: int
     seconds: float
@@ -36,7 +36,7 @@ class RunLimits:
 
 
 class Runner:
-    """Use it in a `with`, which ends every child. Ctrl-C or a lost phone ends it early."""
+    """Use it in a `with`, which closes every trial. Ctrl-C or a lost phone ends it early."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Runner:
         profile: bool = False,
         is_contender: Callable[[Timer, Sequence[Timer]], bool] = lambda *_: True,
     ) -> None:
-        """One that no longer `is_contender` among the others gets no more turns."""
+        """A candidate gets no more turns once `is_contender` is false for it."""
         self._trials, self._limits, self._profile, self._is_contender = (
             trials,
             limits,
@@ -70,9 +70,9 @@ class Runner:
         return self.interrupted
 
     def on_threads(self, candidate: Candidate, counts: Sequence[int]) -> Iterator[Candidate]:
-        """Each is to be entered before the next is drawn.
+        """Yields the candidate on each number of threads. Call `enter` before taking the next.
 
-        An accelerator gets only the first number, which is for what it leaves to the CPU.
+        An accelerator gets only the first number, which is for the nodes that it leaves to the CPU.
         """
         is_numpy = candidate.request == "reference"
         yield replace(candidate, threads=1 if is_numpy else counts[0])
@@ -87,7 +87,7 @@ class Runner:
         node_seconds: float = 0,
         cutoff_ms: float = math.inf,
     ) -> None:
-        """Examines it, and gives it a first turn if it passes and beats `cutoff_ms`."""
+        """Evaluates a candidate, and gives it a first turn if it passes and beats `cutoff_ms`."""
         report, start_up, ms = self._trials.evaluate(candidate, node_seconds)
         if all(each.name != report.name for each in self.reports):
             self.reports.append(report)
@@ -119,7 +119,7 @@ class Runner:
             timer.finish(self._profile)
 
     def sustain(self, timer: Timer, seconds: float) -> None:
-        """Alone, without a pause, in a new process, on a device that is cold again."""
+        """Runs one candidate without a pause, in a new process, once the device has cooled."""
         self._cool_down()
         timer.open(self._trials)
         rounds, done = timer.hot_rounds, 0.0
@@ -158,6 +158,6 @@ class Runner:
 
 
 def _is_short_of_memory(waiting: Sequence[Timer]) -> bool:
-    """Then those that have started are timed before another starts."""
+    """Whether the open trials use so much memory that they should finish before another starts."""
     physical = memory.physical() or math.inf
     return sum(timer.known.peak_memory_bytes or 0 for timer in waiting) > physical / 4

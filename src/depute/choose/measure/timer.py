@@ -1,4 +1,4 @@
-"""One candidate as it is being timed. What it has measured stays if it is interrupted."""
+"""Times one candidate, and keeps what it has measured if it is interrupted."""
 
 import time
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class Timer:
     def __init__(self, candidate: Candidate, report: Report, sensors: Sensors) -> None:
         self.candidate, self._sensors = candidate, sensors
         self.rounds: list[Round] = []
-        # Those of the sustained run.
+        # The rounds of the sustained run.
         self.hot_rounds: list[Round] = []
         self.known = Measurement(
             candidate.name,
@@ -51,7 +51,7 @@ class Timer:
         )
 
     def open(self, trials: Trials) -> None:
-        """A fresh process, so that start-up and memory are those that a program would have."""
+        """Starts a new trial, so that start-up time and memory are those of a real program."""
         self._trial, self._began = trials.open(self.candidate), None
         with self._rejecting_on_error() as trial:
             start_up, first_run = trial.start()

@@ -32,7 +32,7 @@ class Adb:
         self.serial = _chosen(self._states(), serial or os.environ.get("ANDROID_SERIAL"))
 
     def start(self, *words: object, **streams: Any) -> subprocess.Popen:
-        """adb joins its arguments for the phone's shell, so they are quoted here."""
+        """Starts a command on the phone. adb joins the words for a shell, so they are quoted."""
         command = self._program, "-s", self.serial, "shell", shlex.join(map(str, words))
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, **streams)
 
@@ -40,7 +40,7 @@ class Adb:
         self._must(_SECONDS, "shell", shlex.join(map(str, words)))
 
     def read(self, script: str) -> str:
-        """What a fixed script prints. It may fail, since phones differ in what they allow."""
+        """Returns what a fixed script prints. It may fail, as phones differ in what they allow."""
         return self._call(_SECONDS, "-s", self.serial, "shell", script)[1]
 
     def push(self, local: Path, remote: str) -> None:

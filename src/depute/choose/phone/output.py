@@ -40,7 +40,7 @@ def timings(text: str) -> Timings | None:
 
 
 def _spread(us: dict[str, float], mean_ms: float, count: int) -> np.ndarray:
-    """In no order, so that a batch of them is like the whole."""
+    """Makes up run times that fit the summary, shuffled so that any batch is like the whole."""
     shares = np.random.default_rng(0).permutation((np.arange(count) + 0.5) / count)
     if us.keys() >= _PERCENTILES.keys():
         return np.interp(
@@ -54,14 +54,14 @@ def _spread(us: dict[str, float], mean_ms: float, count: int) -> np.ndarray:
 
 
 def nodes_taken(text: str, kernel: str) -> tuple[int, int] | None:
-    """And of how many. `kernel` is a part of the name of the delegate's node."""
+    """Returns how many nodes the delegate took, and the total. `kernel` is part of its name."""
     replaced = re.findall(r"Replacing (\d+) out of (\d+) node\(s\) with delegate \((.*?)\)", text)
     own = [(int(some), int(total)) for some, total, name in replaced if kernel in name.lower()]
     return (sum(some for some, _ in own), sum(total for _, total in own)) if own else None
 
 
 def has_failed(text: str) -> bool:
-    """Before Android 7, adb does not pass on the exit status."""
+    """Reads failure from the text, since adb passes on no exit status before Android 7."""
     return "Benchmarking failed." in text
 
 
@@ -70,7 +70,7 @@ def is_whole(text: str) -> bool:
 
 
 def is_unused(text: str) -> bool:
-    """It then times the CPU, and still succeeds."""
+    """Whether the delegate was skipped. `benchmark_model` then times the CPU, and succeeds."""
     return bool(re.search("will not be executed by|acceleration is unsupported", text))
 
 

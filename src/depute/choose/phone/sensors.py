@@ -23,7 +23,7 @@ class PhoneSensors(Sensors):
         return max(_thousandths(clocks), default=None)
 
     def _thermal_service(self) -> float | None:
-        """From Android 10. The section before this one has old readings."""
+        """Reads Android 10's thermal service. Its earlier sections hold old readings."""
         current = self._adb.read("dumpsys thermalservice").partition("Current temperatures")[2]
         readings = re.findall(r"Temperature\{mValue=([0-9]+(?:\.[0-9]+)?), mType=(\d+)", current)
         return hottest(float(value) for value, kind in readings if kind in _KINDS)

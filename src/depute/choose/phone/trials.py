@@ -1,4 +1,4 @@
-"""Puts the model on the phone, examines a delegate there, and clears up."""
+"""Copies the model to the phone, evaluates delegates there, and cleans up."""
 
 import os
 import tempfile
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from depute.choose.accuracy.compare import Criteria
-from depute.choose.candidates import HALVES, Candidate, Configured, Requests
+from depute.choose.candidates import FP16, Candidate, Configured, Requests
 from depute.choose.phone import output
 from depute.choose.phone.adb import Adb, Disconnected
 from depute.choose.phone.sensors import PhoneSensors
@@ -39,12 +39,12 @@ _OLDEST_NNAPI = 27
 
 
 def phone_candidates(requests: Requests | None, is_tuning: bool) -> list[Candidate]:
-    """`tune` adds the CPU, and each one's float16 form."""
+    """Returns the delegates to try. `tune` adds XNNPACK, and each one's float16 form."""
     asked = {name_of(each).removeprefix("litert-"): each for each in listed(requests)}
     for name, request in asked.items():
         if name not in _FLAGS or not isinstance(request, str | Configured):
             raise InputError(f"a phone has no delegate {name!r}: choose from {', '.join(_FLAGS)}")
-    implied = {"xnnpack", *(name + HALVES for name in asked)} if is_tuning else set()
+    implied = {"xnnpack", *(name + FP16 for name in asked)} if is_tuning else set()
     names = (name for name in _FLAGS if not asked or name in {*asked, *implied})
     return [Candidate(asked.get(name, name), name, is_named=bool(asked)) for name in names]
 
@@ -97,7 +97,7 @@ class _PhoneTrials(Trials):
         self.sensors = PhoneSensors(adb)
 
     def install(self, binary: Path) -> None:
-        """Everything gets a name of ours there."""
+        """Copies the program, model and inputs to the phone, under fixed names."""
         self.progress("copying to the phone", None)
         adb, work = self._adb, self.workload
         adb.shell("rm", "-rf", FOLDER)
@@ -112,14 +112,14 @@ class _PhoneTrials(Trials):
 
     def open(self, candidate: Candidate) -> BenchmarkModel:
         given = candidate.request.flags if isinstance(candidate.request, Configured) else {}
-        more = _AS_IN_AN_APP.get(candidate.name.removesuffix(HALVES), {}) | given
+        more = _AS_IN_AN_APP.get(candidate.name.removesuffix(FP16), {}) | given
         own = [*_FLAGS[candidate.name], *(f"--{flag}={value}" for flag, value in more.items())]
         flags = [*self._flags, f"--num_threads={candidate.threads}", *own]
         return BenchmarkModel(self._adb, flags, self._deadline)
 
     def evaluate(self, candidate: Candidate, node_seconds: float = 0) -> Evaluation:
         self.progress(f"{candidate.name}: starting on the phone", None)
-        name = candidate.name.removesuffix(HALVES)
+        name = candidate.name.removesuffix(FP16)
         (report,), _ = predictions(self.workload, [f"litert-{name}"], self._api_level)
         report = replace(
             report,
@@ -140,7 +140,7 @@ class _PhoneTrials(Trials):
         )
 
     def require_runnable(self, reports: object) -> None:
-        """The phone's runtime may have operators that depute lacks."""
+        """Does nothing, since the phone's runtime may have operators that depute lacks."""
 
     def _push(self, source: str | bytes, name: str) -> str:
         local = Path(source) if isinstance(source, str) else self._scratch / name
@@ -150,7 +150,7 @@ class _PhoneTrials(Trials):
         return f"{FOLDER}/{name}"
 
     def _input_flags(self) -> list[str]:
-        """It goes by the inputs' order. Their own names could hold its separators."""
+        """Names the inputs by position, since their own names could hold the flags' separators."""
         sample, graph = (
             self.workload.samples[0],
             self.workload.model.subgraphs[self.workload.subgraph],
@@ -167,7 +167,7 @@ class _PhoneTrials(Trials):
         ]
 
     def _compared(self, report: Report) -> Report:
-        """The file has the bytes of the last run's outputs, one after another."""
+        """Compares the saved outputs, whose bytes lie one after another, with the baseline."""
         if not (baseline := self._baseline):
             return _unchecked(report, f"reference lacks {self._unknown}")
         if baseline.has_state:
@@ -195,7 +195,10 @@ def _unchecked(report: Report, cause: str) -> Report:
 
 
 def _share(predicted: Report, text: str, name: str) -> float:
-    """As the phone reports it, if it does. Weights that the CPU converts once do not count."""
+    """Returns the share of nodes taken, as the phone reports it or else as predicted.
+
+    Weights that the CPU converts once do not count.
+    """
     if output.is_whole(text):
         return 1
     own = sum(node.delegated for node in predicted.nodes), len(predicted.nodes)

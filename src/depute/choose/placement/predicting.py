@@ -1,4 +1,4 @@
-"""Reports on Google's delegates, from their rules instead of a trial."""
+"""Predicts what Google's delegates take, from their rules and without running them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from depute.targets.results import Advice
 def predictions(
     work: Workload, names: Sequence[str], api_level: int | None
 ) -> tuple[list[Report], list[Advice]]:
-    """A name is a target's or a platform's."""
+    """Returns a report for each target, and advice for each platform, among `names`."""
     if unknown := [name for name in names if name not in (*TARGETS, *PLATFORMS)]:
         known = ", ".join([*TARGETS, *PLATFORMS])
         raise InputError(f"there is no target {unknown[0]!r}: choose from {known}")
@@ -58,7 +58,7 @@ def _placement(graph: Prediction) -> Placement:
 
 
 def _require_fitting_shapes(work: Workload) -> None:
-    """The rules fall back on the stored shapes, which would hide a resize that cannot work."""
+    """Raises if the resize cannot work, which the rules would hide by using the stored shapes."""
     stored = work.model.subgraphs[work.subgraph].tensors
     is_resized = any(stored[index].shape != shape for index, shape in work.shapes.items())
     if is_resized and not any(map(ops.why_unknown, work.model.nodes())):

@@ -1,4 +1,4 @@
-"""From who took which nodes to shares, partitions and refusals."""
+"""Sums up a delegate's nodes as shares, partitions and refusals."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -19,7 +19,7 @@ _LOW_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Placement:
-    """In one subgraph."""
+    """Where the nodes of one subgraph run."""
 
     nodes: Sequence[Node]
     partitions: Sequence[Sequence[Node]]
@@ -110,7 +110,7 @@ def _nodes(
 def _traffic(
     graphs: Sequence[Placement], partition_of: Mapping[Node, int]
 ) -> tuple[Counter[int | None], Counter[int | None], int]:
-    """The bytes into and out of each partition, and those of all tensors that cross an edge."""
+    """Returns the bytes into and out of each partition, and the total that cross an edge."""
     nodes = [node for graph in graphs for node in graph.nodes]
     sources = {tensor: partition_of.get(node) for node in nodes for tensor in node.outputs}
     reads = {(t, partition_of.get(node)) for node in nodes for t in node.inputs if t in sources}

@@ -1,4 +1,4 @@
-"""Delegates that stand in for the one on trial."""
+"""Delegates that wrap the one under test, to observe or limit what it takes."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -9,7 +9,7 @@ from depute.runtime.delegate import Delegate, Partition
 
 
 class Wrapper(Delegate):
-    """Takes the nodes that `inner` takes, and leaves it open at the end."""
+    """Takes the nodes that `inner` takes. Closing it does not close `inner`."""
 
     def __init__(self, inner: Delegate) -> None:
         self.inner, self.name = inner, inner.name
@@ -29,7 +29,7 @@ class Wrapper(Delegate):
 
 
 class DryRun(Wrapper):
-    """Shows what would be taken, even by a delegate that cannot run it here."""
+    """Takes the nodes but runs nothing, so it works even where the delegate cannot run."""
 
     def prepare(
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
@@ -38,7 +38,7 @@ class DryRun(Wrapper):
 
 
 class NodeSubset(Wrapper):
-    """Takes only the nodes at these places, as (subgraph, index)."""
+    """Takes only the nodes at `places`, each a (subgraph, index)."""
 
     def __init__(self, inner: Delegate, places: Collection[tuple[int, int]]) -> None:
         super().__init__(inner)

@@ -17,7 +17,7 @@ _DASHES = "", "dashed", "dotted"
 
 
 class _Scale:
-    """Lays round numbers that span the values between two coordinates."""
+    """An axis: maps a range with round ends, which spans the values, onto two coordinates."""
 
     def __init__(self, values: Sequence[float], start: float, end: float, may_bend: bool) -> None:
         low, high = min(values), max(values) or 1
@@ -80,7 +80,7 @@ def _rows(each: Measurement) -> Iterator[tuple[str, str, Latency]]:
 def over_time(
     measurements: Sequence[Measurement], budget_ms: float | None, palette: Palette
 ) -> Element | None:
-    """Of the sustained runs if there are any, with what the sensors read."""
+    """Charts latency and sensor readings over time, for the sustained runs if there are any."""
     lines = [(each, each.sustained.timeline) for each in measurements if each.sustained]
     note = "The median of each round, in one unbroken run for each."
     if not lines:
@@ -148,5 +148,5 @@ def _tick(ms: float) -> str:
 
 
 def _near(budget: float | None, values: Sequence[float]) -> list[float]:
-    """A budget that is far from every value would only squeeze them."""
+    """Returns the budget only if it is near the values, since a far one would squeeze them."""
     return [budget] if budget and min(values) / 10 < budget < max(values) * 10 else []

@@ -47,7 +47,7 @@ def graph(report: Report, palette: Palette, anchor: str) -> Element:
 
 
 def _overview(report: Report, palette: Palette, anchor: str) -> Element:
-    """All the nodes in one line. A stretch leads to its first node."""
+    """Draws all the nodes as one bar, where each stretch links to its first node."""
     stretches, start = [], 0
     for delegate, members in groupby(report.nodes, key=lambda node: node.runs_on):
         first, *others = members
@@ -82,7 +82,7 @@ def _drawing(report: Report, palette: Palette, anchor: str) -> Element:
 
 
 def _wire(a: Cell, b: Cell, start: tuple[int, int], end: tuple[int, int]) -> Iterator[str]:
-    """One that leads to another band is only hinted at. Hovering shows both of its ends."""
+    """Draws an edge. One to another band is only a stub, and hovering shows both ends."""
     x, y, gap = start[0] + _WIDTH, start[1] + _HEIGHT // 2, _STEP - _WIDTH
     to_x, to_y = end[0], end[1] + _HEIGHT // 2
     if a.band != b.band:

@@ -16,7 +16,7 @@ class Cell(NamedTuple):
 
 
 def cells(nodes: Sequence[PlacedNode]) -> list[Cell]:
-    """Each node stands to the right of what it reads, and each subgraph begins a band."""
+    """Places each node to the right of what it reads. Each subgraph begins a new band."""
     found, lanes, first = list[Cell](), defaultdict[int, set[int]](set), 0
     for position, (node, depth) in enumerate(zip(nodes, _depths(nodes), strict=True)):
         if position and node.subgraph != nodes[position - 1].subgraph and not node.reads:
@@ -33,7 +33,7 @@ def cells(nodes: Sequence[PlacedNode]) -> list[Cell]:
 
 
 def _depths(nodes: Sequence[PlacedNode]) -> list[int]:
-    """A node waits until just before its first reader, or all that read inputs would pile up."""
+    """Puts each node just before its first reader, so that the first column does not pile up."""
     depths, latest = list[int](), dict[int, int]()
     for node in nodes:
         depths.append(max((depths[source] + 1 for source in node.reads), default=0))

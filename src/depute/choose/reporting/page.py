@@ -15,6 +15,10 @@ _COMMANDS = {CheckResult: "check", BenchResult: "bench", TuneResult: "tune"}
 
 
 def to_html(result: Result) -> str:
+    """Returns the result of `check`, `bench` or `tune` as the text of one HTML file.
+
+    The page has the graph, the refusals and any latencies. It loads nothing from elsewhere.
+    """
     about, command = result.subject, f"depute {_COMMANDS[type(result)]}"
     names = [name for r in result.reports for name in (r.name, *(n.runs_on for n in r.nodes))]
     palette = Palette(names)

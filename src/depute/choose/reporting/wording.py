@@ -1,4 +1,4 @@
-"""Figures in words, the same in reasons, on the terminal and on the page."""
+"""Formats figures and findings, for messages, the terminal and the page alike."""
 
 import math
 from collections import Counter, defaultdict
@@ -32,14 +32,14 @@ def time(ms: float | None) -> str:
 
 
 def estimate(found: Estimate) -> str:
-    """With the further end of its interval."""
+    """Formats a time, with the distance to the further end of its interval."""
     if found.low_ms is None or found.high_ms is None:
         return f"{time(found.ms)} ±?"
     return f"{time(found.ms)} ±{max(found.high_ms / found.ms - 1, 1 - found.low_ms / found.ms):.0%}"
 
 
 def share(value: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Formats a percentage, rounded so that only all is 100% and only none is 0%."""
     return "<1%" if 0 < value < 0.01 else f"{math.floor(value * 100 + 1e-9)}%"
 
 
@@ -52,7 +52,7 @@ def count(number: int, noun: str) -> str:
 
 
 def name(tensor: str) -> str:
-    """Converters join the names of all the layers that they fuse."""
+    """Quotes a tensor's name and cuts it short: converters join the names of fused layers."""
     return f"'{tensor}'" if len(tensor) <= _LONGEST_NAME else f"'{tensor[:_LONGEST_NAME]}...'"
 
 
@@ -117,7 +117,7 @@ def accuracy(report: Report) -> str | None:
 
 
 def doubt(found: Accuracy) -> str | None:
-    """Why the outputs show neither right nor wrong, and what would settle it."""
+    """Says why the comparison is inconclusive, and what would settle it."""
     if not (doubted := [each for each in found.outputs if each.doubt]):
         return None
     worst = max(doubted, key=lambda each: each.error)

@@ -38,7 +38,7 @@ def _times(rounds: Sequence[Round]) -> np.ndarray:
 
 
 def _estimate(times: np.ndarray, q: float) -> Estimate:
-    """The wider of two intervals.
+    """Returns the quantile `q`, with the wider of two 95% intervals.
 
     That between order statistics holds for any distribution, but takes the runs to be independent.
     Slow runs come in bursts, which the spread between consecutive batches shows.

@@ -23,7 +23,7 @@ class Sensors:
         return hottest(_thousandths(self._thermometers))
 
     def megahertz(self) -> float | None:
-        """Of the fastest core, which is one that has work."""
+        """Returns the clock of the fastest core, which is one that has work."""
         return max(_thousandths(self._clocks), default=None)
 
 

@@ -21,7 +21,7 @@ Profile = tuple[list[NodeTime], list[BlockTime] | None]
 def profile(
     workload: Workload, delegate: Delegate, threads: int, note: Callable[[str], None]
 ) -> Profile:
-    """A node in a loop has the sum of its passes, and the loop itself is left out."""
+    """Times each node. One in a loop has the sum of its passes, and the loop is left out."""
     spent, runs = defaultdict[Node, float](float), list[dict[Node, float]]()
 
     def timed(node: Node, step: Callable[[], None]) -> Callable[[], None]:
@@ -51,7 +51,7 @@ def profile(
 
 
 def _by_block(plan: Plan, ms: dict[Node, float], total: float) -> list[BlockTime] | None:
-    """A node that several blocks have counts for the first."""
+    """Adds up the times by transformer block. A node in several counts for the first."""
     blocks = find_blocks(node for graph in plan.graph.walk() for node in graph.nodes)
     if not any(block.kind == "attention" for block in blocks):
         return None

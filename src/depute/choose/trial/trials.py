@@ -1,4 +1,4 @@
-"""Starts the trials of one workload, and examines a delegate in one."""
+"""Starts the trials of one workload, and evaluates a delegate in one."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from depute import ops
 from depute.choose import units
 from depute.choose.accuracy.baseline import Baseline
 from depute.choose.accuracy.compare import Criteria
-from depute.choose.candidates import HALVES, Candidate
+from depute.choose.candidates import FP16, Candidate
 from depute.choose.placement.summary import share_warnings
 from depute.choose.reporting import wording
 from depute.choose.results import Accuracy, Fault, Report
@@ -35,12 +35,12 @@ _DEADLINE, _BYTES_A_SECOND, _TIMES_REFERENCE = 30, 10e6, 10
 class Evaluation(NamedTuple):
     report: Report
     start_up_ms: float | None = None
-    # Of the few runs that showed its outputs.
+    # The times of the few runs that gave its outputs.
     run_ms: np.ndarray | None = None
 
 
 class Trials:
-    # The seconds of a candidate's turn.
+    # The seconds of each candidate's turn.
     turn: float = 0.1
     # A sustained run has at least this many rounds, of at most this many seconds.
     sustained_rounds, longest_round = 40, 0.25
@@ -70,7 +70,10 @@ class Trials:
         return self._local(candidate)
 
     def evaluate(self, candidate: Candidate, node_seconds: float = math.inf) -> Evaluation:
-        """`node_seconds` limits the judging of single nodes, unless the outputs drift."""
+        """Finds what a candidate takes, and how accurate it is.
+
+        `node_seconds` limits the time for verifying single nodes, unless the outputs drift.
+        """
         report, start_up, runs = Report(candidate.name), None, None
         try:
             with closing(self._local(candidate)) as trial:
@@ -90,7 +93,7 @@ class Trials:
         return Evaluation(replace(report, warnings=self._warnings(report)), start_up, runs)
 
     def require_runnable(self, reports: Sequence[Report]) -> None:
-        """An operator that depute lacks is bad input, unless some delegate has it."""
+        """Raises if the model has an operator that neither depute nor any delegate has."""
         if self._unknown and not any(report.nodes for report in reports):
             raise self._unknown
 
@@ -157,7 +160,7 @@ class Trials:
 
 def _duplicates_float32(candidate: Candidate, report: Report) -> bool:
     is_ours = candidate.is_implied or not candidate.is_named
-    return is_ours and report.name.endswith(HALVES) and report.precision != "float16"
+    return is_ours and report.name.endswith(FP16) and report.precision != "float16"
 
 
 def _is_reference(candidate: Candidate) -> bool:

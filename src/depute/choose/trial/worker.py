@@ -1,4 +1,4 @@
-"""What the child process can be asked to do with its delegate."""
+"""What a trial does with its delegate, in the child process."""
 
 import time
 from array import array
@@ -31,7 +31,7 @@ _CHANGED = 0.1
 
 
 class Worker:
-    """`note` tells the parent what begins now, and so that the child is alive."""
+    """`note` tells the parent what begins now, which shows that the child is alive."""
 
     def __init__(self, workload: Workload, threads: int, note: Callable[[str], None]) -> None:
         self._workload, self._threads, self._note = workload, threads, note
@@ -87,7 +87,7 @@ class Worker:
         return values
 
     def first_runs(self) -> np.ndarray:
-        """The milliseconds of those that `outputs` made."""
+        """Returns the milliseconds of each run that `outputs` made."""
         return self._first_runs
 
     def verify_nodes(self, criteria: Criteria, seconds: float) -> tuple[int, list[Fault]]:
@@ -109,7 +109,7 @@ class Worker:
         return self._last_run * 1e3
 
     def time(self, seconds: float) -> Round:
-        """At least one run."""
+        """Times runs for `seconds`, and at least one."""
         executor, sample, clock = self._executor, self._workload.samples[0], time.perf_counter
         if clock() - self._idle_since > _PAUSE and self._last_run < _LONG_RUN:
             run(executor, sample)
@@ -126,7 +126,7 @@ class Worker:
         return Round(0, now - began, len(times), kept, waited)
 
     def changed_output(self) -> str | None:
-        """One that the last run gave otherwise than the first, if the model has no memory."""
+        """Names an output that differs between the first and last runs of a stateless model."""
         if not has_state(self._executor):
             outputs = self._executor.stored.outputs
             for tensor, last, first in zip(outputs, self._latest, self._first, strict=True):
@@ -146,7 +146,7 @@ class Worker:
 
 
 def _seconds_waited() -> float:
-    """For a core that something else had."""
+    """Returns how long this thread has waited for a core, where Linux tells."""
     with suppress(OSError, IndexError, ValueError), open("/proc/thread-self/schedstat") as file:
         return int(file.read().split()[1]) / 1e9
     return 0

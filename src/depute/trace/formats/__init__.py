@@ -1,1 +1,1 @@
-"""One reader for each kind of file. Those with a `read` function run in `sandbox.py`."""
+"""One reader for each kind of file. Each `read` function is called through `sandbox.read`."""
