@@ -7,9 +7,9 @@ import numpy as np
 from depute.delegates.simd import isa
 from depute.delegates.simd.codegen.assemble import module_of
 from depute.delegates.simd.codegen.link import machine_code
-from depute.delegates.simd.emit.ir import BITS
 from depute.delegates.simd.emit.kernel import Kernel
-from depute.delegates.simd.launch.code import Executable
+from depute.delegates.simd.ir import BITS
+from depute.delegates.simd.native.code import Executable
 from depute.delegates.simd.view import Buffer
 
 _PASSES = 1_000_000

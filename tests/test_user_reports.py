@@ -13,7 +13,7 @@ import pytest
 
 import depute
 from depute.delegates.simd.codegen import assemble, link
-from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.native import cpu
 from tests.support.delegates import Picky, line, random_graph
 from tests.support.environments import python
 from tests.support.graphs import Graph, assert_close, owners

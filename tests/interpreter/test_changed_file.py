@@ -8,7 +8,7 @@ import pytest
 
 import depute
 from depute.delegates.simd import compiler
-from depute.delegates.simd.launch.packing import Packing
+from depute.delegates.simd.native.packing import Packing
 from depute.model import file
 from tests.support.delegates import Picky, line
 from tests.support.graphs import Graph, on_simd, owners

@@ -43,7 +43,7 @@ def printed(tmp_path, program):
 
 
 @pytest.mark.parametrize(
-    "module", ["depute.delegates.simd.launch.cpu", "depute.delegates.simd.emit.kernel"]
+    "module", ["depute.delegates.simd.native.cpu", "depute.delegates.simd.emit.kernel"]
 )
 def test_while_a_thread_is_in_a_lazy_import(tmp_path, module):
     """One is imported when the interpreter is made, and one when its tensors are allocated."""

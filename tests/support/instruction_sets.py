@@ -5,9 +5,9 @@ defines it, out of AVX2's. It shows that kernels are right, and nothing about th
 """
 
 from depute.delegates.simd import isa
-from depute.delegates.simd.emit.ir import concatenate
+from depute.delegates.simd.ir import concatenate
 from depute.delegates.simd.isa import x86
-from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.native import cpu
 from depute.delegates.simd.schedule import stages
 from depute.system import machine
 

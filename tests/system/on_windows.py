@@ -14,8 +14,9 @@ import pytest
 import depute
 from depute.cli import main
 from depute.delegates.simd import isa
-from depute.delegates.simd.launch import cpu, pool
-from depute.delegates.simd.launch.code import Code, Executable
+from depute.delegates.simd.launch import pool
+from depute.delegates.simd.native import cpu
+from depute.delegates.simd.native.code import Code, Executable
 from depute.system import machine, windows
 from tests.support.delegates import line
 from tests.support.environments import python

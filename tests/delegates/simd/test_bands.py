@@ -43,7 +43,7 @@ def rings(stages):
 @pytest.mark.parametrize("type", ["FLOAT32", "INT8"])
 def test_chains_change_no_bit(each_isa, type, stages, monkeypatch, request):
     instruction_sets.share_everything(monkeypatch)
-    monkeypatch.setattr("depute.delegates.simd.winograd.choose", lambda *_: None)
+    monkeypatch.setattr("depute.delegates.simd.plan.winograd.choose", lambda *_: None)
     monkeypatch.setattr(bands, "_ROOM", 1e9)
     chained, count = 0, 10 * request.config.getoption("--effort")
     for number in range(count):

@@ -8,7 +8,7 @@ import pytest
 
 import depute
 from depute.delegates.simd import compiler
-from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.native import cpu
 from depute.runtime import cache
 from tests.support import instruction_sets
 from tests.support.cases import instances

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from depute.delegates import Simd
-from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.native import cpu
 from tests.support import instruction_sets
 from tests.support.graphs import Graph, on_simd
 

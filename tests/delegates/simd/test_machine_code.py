@@ -6,7 +6,7 @@ import pytest
 from depute.delegates.simd import compiler, isa
 from depute.delegates.simd.codegen import driver
 from depute.delegates.simd.codegen.link import machine_code
-from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.native import cpu
 from tests.support.assembly import (
     EVERY_ISA,
     busiest_kernel,

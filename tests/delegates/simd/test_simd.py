@@ -3,8 +3,8 @@ import pytest
 
 import depute
 from depute.delegates.simd import isa
-from depute.delegates.simd.launch.image import Packed
-from depute.delegates.simd.launch.packing import Packing
+from depute.delegates.simd.native.image import Packed
+from depute.delegates.simd.native.packing import Packing
 from tests.support import guard_pages, instruction_sets
 from tests.support.cases import instances
 from tests.support.delegates import line, random_graph

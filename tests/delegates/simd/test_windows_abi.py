@@ -10,8 +10,8 @@ import pytest
 from depute.delegates.simd.codegen import driver
 from depute.delegates.simd.codegen.assemble import module_of
 from depute.delegates.simd.codegen.link import machine_code, target_machine
-from depute.delegates.simd.launch import cpu
-from depute.delegates.simd.launch.code import Executable
+from depute.delegates.simd.native import cpu
+from depute.delegates.simd.native.code import Executable
 from tests.support.assembly import EVERY_ISA
 
 

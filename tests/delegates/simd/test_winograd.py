@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from depute.delegates.simd import winograd
+from depute.delegates.simd.plan import winograd
 from tests.support import guard_pages, instruction_sets
 from tests.support.graphs import Graph, assert_close, assert_identical, grid, on_simd
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from depute.delegates.simd.codegen.assemble import assemble
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.launch.image import Image
+from depute.delegates.simd.native.image import Image
 from depute.delegates.simd.schedule import layout, schedule
 from depute.lower import Capabilities, Unsupported, lower, lower_node
 from depute.lower.primitives import (

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from depute.delegates.simd.emit.ir import Int
-from depute.delegates.simd.launch import digest
-from depute.delegates.simd.launch.image import Borrowed, Literal
+from depute.delegates.simd.ir import Int
+from depute.delegates.simd.native import digest
+from depute.delegates.simd.native.image import Borrowed, Literal
 from depute.lower.strided import Strided
 from depute.model import Shape, Tensor
 
@@ -17,7 +17,7 @@ _SMALL_CONSTANT = 4096
 @dataclass(frozen=True, eq=False)
 class Buffer:
     size: int
-    # One of the regions of `launch.image`, or None for memory that the arena provides.
+    # One of the regions of `native.image`, or None for memory that the arena provides.
     region: tuple | None = None
     # Whether each thread has its own.
     is_private: bool = False

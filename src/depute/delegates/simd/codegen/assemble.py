@@ -7,7 +7,7 @@ import numpy as np
 from depute.delegates.simd.codegen.link import machine_code
 from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.launch.image import Image, Literal, Scratch
+from depute.delegates.simd.native.image import Image, Literal, Scratch
 from depute.delegates.simd.schedule.stages import Call, Stage, merged
 from depute.delegates.simd.view import Buffer, Sliding
 from depute.runtime.arena import ALIGNMENT

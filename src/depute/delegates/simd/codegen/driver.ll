@@ -1,5 +1,5 @@
-; Runs a program's calls, alone or on a pool. `launch/image.py` describes the tables, and
-; `launch/pool.py` the pool's state.
+; Runs a program's calls, alone or on a pool. `native/image.py` describes the tables, and
+; `native/pool_state.py` the pool's state.
 ;
 ; The leader deals each stage's tasks into a queue for each thread. A thread empties its own queue
 ; from the front, and then the others' from the back. The leader waits only for tasks that have

@@ -5,9 +5,9 @@ from importlib.resources import files
 from string import Template
 
 from depute.delegates.simd.codegen.link import machine_code
-from depute.delegates.simd.launch import pool
-from depute.delegates.simd.launch.code import Code
-from depute.delegates.simd.launch.cpu import ARM, X86
+from depute.delegates.simd.native import pool_state
+from depute.delegates.simd.native.code import Code
+from depute.delegates.simd.native.cpu import ARM, X86
 
 # A mode is the control and status of floating-point arithmetic. Kernels run in one of these two,
 # which round to the nearest and never trap. The second flushes subnormals to zero.
@@ -83,9 +83,9 @@ def code(architecture: str, system: str = sys.platform) -> Code:
         system="win64cc" if (architecture, system) == (X86, "win32") else "ccc",
         plain=plain,
         flushing=flushing,
-        line=f"[{pool.LINE} x i8]",
-        job=pool.JOB,
-        unfinished=pool.UNFINISHED,
-        queues=pool.QUEUES,
+        line=f"[{pool_state.LINE} x i8]",
+        job=pool_state.JOB,
+        unfinished=pool_state.UNFINISHED,
+        queues=pool_state.QUEUES,
     )
     return machine_code(text + _MACHINE[architecture], architecture, ())

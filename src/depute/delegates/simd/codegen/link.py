@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from depute.delegates.simd.launch.code import Code
-from depute.delegates.simd.launch.cpu import ARM, X86
+from depute.delegates.simd.native.code import Code
+from depute.delegates.simd.native.cpu import ARM, X86
 
 # LLVM would split each vpdpwssd in two, to shorten a chain that a tile hides anyway.
 # Apple and Android keep x18 for themselves.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from depute.delegates.simd.emit.ir import BITS, Vec
+from depute.delegates.simd.ir import BITS, Vec
 from depute.delegates.simd.isa.portable import ROUNDER
 
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.

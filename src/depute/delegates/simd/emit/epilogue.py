@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from depute.delegates.simd.emit import real
-from depute.delegates.simd.emit.ir import Int, Vec, element_of
 from depute.delegates.simd.emit.kernel import Kernel, Place
 from depute.delegates.simd.emit.real import Real
+from depute.delegates.simd.ir import Int, Vec, element_of
 from depute.delegates.simd.isa.portable import Grid
 from depute.delegates.simd.view import View
 from depute.lower import expression

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depute.delegates.simd.emit.ir import (
+from depute.delegates.simd.ir import (
     Function,
     Index,
     Int,
@@ -18,7 +18,6 @@ from depute.delegates.simd.emit.ir import (
 )
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.view import Buffer, View
-from depute.runtime.arena import ALIGNMENT
 
 # Enough for a pool of threads to divide evenly.
 _ENOUGH_UNITS = 48
@@ -50,16 +49,13 @@ class Kernel(Function):
     """Scales and biases are data, not code, so that layers of one shape share a function."""
 
     def __init__(self, isa: Isa, threads: int) -> None:
-        super().__init__()
-        self.isa, self.lanes, self.threads = isa, isa.lanes, threads
-        self.constants = bytearray()
+        super().__init__(isa.lanes)
+        self.isa, self.threads = isa, threads
         # The pointers that follow the one to `constants`.
         self.pointers: dict[tuple[Buffer, int], str] = {}
         # A call does a range of these.
         self.units = 1
         self._tables: dict[int, Buffer] = {}
-        self._constants_pointer = self.argument()
-        self._offsets: dict[bytes, int] = {}
 
     def pointer(self, buffer: Buffer, offset: int = 0) -> str:
         if (buffer, offset) not in self.pointers:
@@ -78,28 +74,6 @@ class Kernel(Function):
         return self.address(pointer, constant)
 
     # Constants
-
-    def constant(self, values: np.ndarray, index: Int = 0) -> str:
-        """The address of `values[index]`. A whole vector may be read from there."""
-        content = values.tobytes()
-        if content not in self._offsets:
-            if len(content) > 4:
-                self.constants += bytes(-len(self.constants) % ALIGNMENT)
-            self._offsets[content] = len(self.constants)
-            self.constants += content + bytes(ALIGNMENT if values.ndim else 0)
-        return self.address(
-            self._constants_pointer, index * values.itemsize + self._offsets[content]
-        )
-
-    def splat(self, value: np.generic | np.ndarray) -> Vec:
-        """A whole register of a scalar. A narrow one is stored repeated, to load as 32 bits."""
-        if value.itemsize == 8:
-            return self.load_splat(self.constant(np.array(value)), "i64")
-        word = np.full(4 // value.itemsize, value).view(np.int32).reshape(())
-        return self.load_splat(self.constant(word)).bitcast(element_of(value.dtype))
-
-    def load_splat(self, address: str, element: str = "i32") -> Vec:
-        return self.load(address, element, 1).shuffle([0] * self.lanes)
 
     def per_channel(self, values: np.ndarray, channel: Int) -> Vec:
         if values.size == 1:

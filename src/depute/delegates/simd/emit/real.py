@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from depute.delegates.simd.emit import elementary
-from depute.delegates.simd.emit.ir import Int, Vec
 from depute.delegates.simd.emit.kernel import Kernel, Place
+from depute.delegates.simd.ir import Int, Vec
 from depute.delegates.simd.view import View
 
 _FUNCTIONS: dict[str, Callable[..., Vec]] = {

@@ -6,7 +6,7 @@ import re
 from depute.delegates.simd.isa.arm import Neon, NeonDot, NeonI8mm
 from depute.delegates.simd.isa.portable import Isa
 from depute.delegates.simd.isa.x86 import Avx2, Avx512, Avx512Vbmi, Avx512Vnni, AvxVnni, Sse
-from depute.delegates.simd.launch import cpu
+from depute.delegates.simd.native import cpu
 
 __all__ = ["ALL", "Isa", "available", "select"]
 

@@ -1,15 +1,11 @@
 """64-bit Arm: NEON, and its extensions for bytes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from depute.delegates.simd.emit.ir import Vec, concatenate
+from depute.delegates.simd.ir import Function, Vec, concatenate
 from depute.delegates.simd.isa.portable import Grid, Isa
-
-if TYPE_CHECKING:
-    from depute.delegates.simd.emit.kernel import Kernel
 
 
 def _instruction(name: str, element: str, lanes: int, *operands: Vec) -> Vec:
@@ -49,7 +45,7 @@ class Neon(Isa):
     def round(self, x: Vec) -> Vec:
         return x.call("roundeven")
 
-    def narrow(self, k: "Kernel", steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
+    def narrow(self, k: Function, steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
         dtype, zero = grid.dtype, grid.zero
         integers = (_instruction("fcvtns.v4i32.v4f32", "i32", 4, x) for x in steps)
         halves = [_instruction("sqxtn.v4i16", "i16", 4, x) for x in integers]
@@ -61,7 +57,7 @@ class Neon(Isa):
             packed = [concatenate([_instruction(name, "i8", 8, packed[i]) for i in (0, -1)])]
         return concatenate([grid.clamp(k, x) for x in packed])
 
-    def lookup(self, k: "Kernel", indices: Vec, table: np.ndarray) -> Vec:
+    def lookup(self, k: Function, indices: Vec, table: np.ndarray) -> Vec:
         """An instruction looks in 64 entries. For an index past them, `tbx` keeps what it has."""
         found: list[Vec] = []
         for start in range(0, 256, 64):

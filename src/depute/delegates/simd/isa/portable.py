@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from depute.delegates.simd.emit.ir import BITS, Index, Vec, concatenate, element_of
-
-if TYPE_CHECKING:
-    from depute.delegates.simd.emit.kernel import Kernel
+from depute.delegates.simd.ir import BITS, Function, Index, Vec, concatenate, element_of
 
 # Adding this to a small float leaves it rounded, as an integer in the low bits.
 ROUNDER = 1.5 * 2**23
@@ -24,7 +21,7 @@ class Grid(NamedTuple):
     low: int
     high: int
 
-    def clamp(self, k: "Kernel", stored: Vec) -> Vec:
+    def clamp(self, k: Function, stored: Vec) -> Vec:
         sign, limits = "u" if self.dtype.kind == "u" else "s", np.iinfo(self.dtype)
         if self.low > limits.min:
             stored = stored.call(f"{sign}max", k.splat(self.dtype.type(self.low)))
@@ -104,7 +101,7 @@ class Isa:
         """To the nearest integer, ties to even. `x` is below 2 ** 22 in size."""
         return x + ROUNDER - ROUNDER
 
-    def narrow(self, k: "Kernel", steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
+    def narrow(self, k: Function, steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
         """Rounds up to four float vectors below 2 ** 31, puts them on the grid, and joins them."""
         dtype, zero, low, high = grid
         least, most = (k.splat(np.float32(limit - zero)) for limit in (low, high))
@@ -112,7 +109,7 @@ class Isa:
         integers = [(x.max(least).min(most) + ROUNDER).bitcast("i32") + bias for x in steps]
         return concatenate(integers).convert("trunc", element_of(dtype))
 
-    def lookup(self, k: "Kernel", indices: Vec, table: np.ndarray) -> Vec:
+    def lookup(self, k: Function, indices: Vec, table: np.ndarray) -> Vec:
         """table[index] for each byte, in a table of 256 bytes."""
         found = []
         for lane in range(indices.lanes):

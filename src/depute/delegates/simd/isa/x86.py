@@ -1,15 +1,11 @@
 """SSE, AVX2 and AVX-512. Many of their instructions work on each 128-bit block by itself."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from depute.delegates.simd.emit.ir import Vec, concatenate
+from depute.delegates.simd.ir import Function, Vec, concatenate
 from depute.delegates.simd.isa.portable import Grid, Isa
-
-if TYPE_CHECKING:
-    from depute.delegates.simd.emit.kernel import Kernel
 
 # LLVM's names for an instruction on 4, 8 and 16 lanes.
 _INTRINSICS = {
@@ -41,7 +37,7 @@ class Sse(Isa):
     def round(self, x: Vec) -> Vec:
         return x.call("roundeven")
 
-    def narrow(self, k: "Kernel", steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
+    def narrow(self, k: Function, steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
         dtype, zero = grid.dtype, grid.zero
         name = f"lrint.v{self.lanes}i32.v{self.lanes}f32"
         integers = [k.intrinsic(name, "i32", self.lanes, x) for x in steps]
@@ -62,7 +58,7 @@ class Sse(Isa):
         fours = packed.bitcast("i32" if sources == 4 else "i64")
         return fours.shuffle(order).bitcast(packed.element)
 
-    def lookup(self, k: "Kernel", indices: Vec, table: np.ndarray) -> Vec:
+    def lookup(self, k: Function, indices: Vec, table: np.ndarray) -> Vec:
         # A byte shuffle looks up 16 entries, and gives 0 for a negative index. So each row holds
         # its difference from the row before, and XOR adds up the rows as far as the index's.
         rows = table.reshape(2, 8, 16).copy()
@@ -133,7 +129,7 @@ class Avx512Vbmi(Avx512Vnni):
         order = (row * self.lanes + lane for lane in range(self.lanes) for row in sources)
         return concatenate(rows).shuffle(order)
 
-    def lookup(self, k: "Kernel", indices: Vec, table: np.ndarray) -> Vec:
+    def lookup(self, k: Function, indices: Vec, table: np.ndarray) -> Vec:
         a, b, c, d = (k.load(k.constant(table, start), "i8", 64) for start in range(0, 256, 64))
         lower, upper = (
             self.instruction("vpermi2b", "i8", 4, first, indices, second)

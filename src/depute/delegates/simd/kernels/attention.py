@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from depute.delegates.simd.emit import elementary
-from depute.delegates.simd.emit.ir import Int, Vec
 from depute.delegates.simd.emit.kernel import Kernel, Span, groups
+from depute.delegates.simd.ir import Int, Vec
 from depute.delegates.simd.kernels.reduce import COMBINE, across_lanes, sum_each
 from depute.delegates.simd.view import Buffer, View
 

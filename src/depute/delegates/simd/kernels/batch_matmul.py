@@ -3,7 +3,7 @@
 from depute.delegates.simd.emit.epilogue import Epilogue
 from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.emit.real import Real
-from depute.delegates.simd.tiling import choose_tile, panel_width
+from depute.delegates.simd.plan.tiling import choose_tile, panel_width
 from depute.delegates.simd.view import View
 
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Int, concatenate, ravel, unravel
 from depute.delegates.simd.emit.kernel import Kernel, Span
 from depute.delegates.simd.emit.real import Real
-from depute.delegates.simd.kernels.product import Product, steps_together, words_in
+from depute.delegates.simd.ir import Int, concatenate, ravel, unravel
+from depute.delegates.simd.kernels.product import Product, real_result, steps_together, words_in
 from depute.delegates.simd.kernels.reduce import across_lanes
-from depute.delegates.simd.tiling import choose_tile, is_scattered, panel_width
+from depute.delegates.simd.plan.tiling import choose_tile, is_scattered, panel_width
+from depute.delegates.simd.plan.weights import Filters
 from depute.delegates.simd.view import View
-from depute.delegates.simd.weights import Filters
 from depute.lower.strided import collapse
 from depute.model import Shape
 
@@ -83,7 +83,7 @@ def conv(k: Kernel, patches: View, filters: Filters, epilogue: Epilogue, row: in
             sums = tile.added_to([bias + part for part in missing for bias in biases])
         else:
             sums = tile.added_to(biases * count)
-        epilogue.write(k, places, [filters.result(patches, total) for total in sums])
+        epilogue.write(k, places, [real_result(filters, patches, total) for total in sums])
 
 
 def _thin(
@@ -120,7 +120,7 @@ def _thin(
 def bias_alone(k: Kernel, image: View, filters: Filters, epilogue: Epilogue) -> None:
     """For outputs that no tap reaches."""
     with k.sweep(epilogue.output.shape, most=4) as (pixel, spans):
-        results = [filters.result(image, k.per_channel(filters.bias, s.start)) for s in spans]
+        results = [real_result(filters, image, k.per_channel(filters.bias, s.start)) for s in spans]
         epilogue.write(k, [span.at(*pixel) for span in spans], results)
 
 

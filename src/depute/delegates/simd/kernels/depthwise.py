@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Int, Vec, concatenate, element_of
 from depute.delegates.simd.emit.kernel import Kernel, Place, groups
+from depute.delegates.simd.ir import Int, Vec, concatenate, element_of
+from depute.delegates.simd.kernels.product import real_result
+from depute.delegates.simd.plan.weights import Filters
 from depute.delegates.simd.view import View
-from depute.delegates.simd.weights import Filters
 from depute.ops.helpers.window import Window, Windows
 
 ALL = slice(None)
@@ -98,7 +99,7 @@ def depthwise(
             elif vectors > 1 and not is_woven:
                 sums = _unwoven(sums, order, k.lanes)
             places = [span.at(n, y, x + pixel * apart) for pixel in range(pixels) for span in spans]
-            results = [filters.result(image, total) for total in sums]
+            results = [real_result(filters, image, total) for total in sums]
             replace(epilogue, is_woven=is_woven).write(k, places, results)
 
 

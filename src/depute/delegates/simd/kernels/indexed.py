@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from operator import add
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Int, element_of
 from depute.delegates.simd.emit.kernel import Fault, Kernel, Place
 from depute.delegates.simd.emit.real import read_real
+from depute.delegates.simd.ir import Int, element_of
 from depute.delegates.simd.view import View
 
 

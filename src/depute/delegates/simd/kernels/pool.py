@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Int, Vec, element_of
 from depute.delegates.simd.emit.kernel import Kernel, Span
 from depute.delegates.simd.emit.real import Real, from_average, from_stored
+from depute.delegates.simd.ir import Int, Vec, element_of
 from depute.delegates.simd.kernels.reduce import COMBINE, identity
 from depute.delegates.simd.view import View
 from depute.lower.primitives import Pool

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from depute.delegates.simd.emit.ir import BITS, Int, Vec, element_of, ravel
+import numpy as np
+
 from depute.delegates.simd.emit.kernel import Kernel, groups
+from depute.delegates.simd.emit.real import Real
+from depute.delegates.simd.ir import BITS, Int, Vec, element_of, ravel
 from depute.delegates.simd.kernels.reduce import across_lanes
-from depute.delegates.simd.tiling import uses_matrices
+from depute.delegates.simd.plan.tiling import uses_matrices
+from depute.delegates.simd.plan.weights import Filters
 from depute.delegates.simd.view import View
 
 _CACHE_LINE = 64
@@ -179,3 +183,10 @@ def steps_together(k: Kernel, source: View) -> int:
     """How many of a channel's words one instruction takes."""
     is_even = words_in(source, source.shape[-1]) % 2 == 0
     return 2 if is_even and uses_matrices(k.isa, source.dtype) else 1
+
+
+def real_result(filters: Filters, source: View, total: Vec) -> Real:
+    """A layer's sums, with the scales that make them real values if they are quantized."""
+    if filters.scales is None:
+        return Real(total)
+    return Real(total.to_float(), np.float32(source.scale) * filters.scales, bound=2**31)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Vec
 from depute.delegates.simd.emit.kernel import Kernel, Place, Span
 from depute.delegates.simd.emit.real import Real, from_stored
+from depute.delegates.simd.ir import Vec
 from depute.delegates.simd.view import View
 from depute.lower.strided import collapse
 

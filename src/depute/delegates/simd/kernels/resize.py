@@ -3,9 +3,9 @@
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Int, Vec
 from depute.delegates.simd.emit.kernel import Kernel, Span
 from depute.delegates.simd.emit.real import Real, from_average, read_real
+from depute.delegates.simd.ir import Int, Vec
 from depute.delegates.simd.view import View
 from depute.lower.primitives import Resize
 from depute.ops.helpers.quantized import zero_of

@@ -4,9 +4,9 @@ import numpy as np
 
 from depute.delegates.simd.emit import elementary
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Vec
 from depute.delegates.simd.emit.kernel import Kernel, Span
 from depute.delegates.simd.emit.real import Real, read_real
+from depute.delegates.simd.ir import Vec
 from depute.delegates.simd.kernels.reduce import across_lanes, fold_row, identity
 from depute.delegates.simd.view import Buffer, View
 

@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Int, Vec, unravel
 from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.emit.real import Real
-from depute.delegates.simd.kernels.product import Product, steps_together, words_in
-from depute.delegates.simd.tiling import choose_tile, panel_width
+from depute.delegates.simd.ir import Int, Vec, unravel
+from depute.delegates.simd.kernels.product import Product, real_result, steps_together, words_in
+from depute.delegates.simd.plan.tiling import choose_tile, panel_width
+from depute.delegates.simd.plan.weights import Filters
 from depute.delegates.simd.view import Buffer, View
-from depute.delegates.simd.weights import Filters
 from depute.lower.strided import dense_strides
 
 # With so many tiles of rows, it pays to widen a panel once for them all.
@@ -60,7 +60,7 @@ def streamed(
                 sums = _by_blocks(tile, starts, by_panel, numbers)
                 results = [Real(total) for total in sums]
             else:
-                results = [filters.result(rows, total) for total in tile.added_to(starts)]
+                results = [real_result(filters, rows, total) for total in tile.added_to(starts)]
             targets = [unravel(epilogue.output.shape[:-1], first + i) for i in range(height)]
             epilogue.write(k, [span.at(*row) for row in targets for span in spans], results)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Vec
 from depute.delegates.simd.emit.kernel import Kernel, Place
 from depute.delegates.simd.emit.real import from_stored
+from depute.delegates.simd.ir import Vec
 from depute.delegates.simd.view import View
 from depute.lower.strided import collapse
 

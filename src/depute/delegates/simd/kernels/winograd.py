@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.ir import Int, Vec, element_of, unravel
 from depute.delegates.simd.emit.kernel import Kernel, Span
-from depute.delegates.simd.kernels.product import Product, words_in
-from depute.delegates.simd.tiling import panel_width
+from depute.delegates.simd.ir import Int, Vec, element_of, unravel
+from depute.delegates.simd.kernels.product import Product, real_result, words_in
+from depute.delegates.simd.plan.tiling import panel_width
+from depute.delegates.simd.plan.weights import Filters
+from depute.delegates.simd.plan.winograd import Axis, Method
 from depute.delegates.simd.view import Buffer, View
-from depute.delegates.simd.weights import Filters
-from depute.delegates.simd.winograd import Axis, Method
 from depute.lower.strided import dense_strides
 
 # Floats are added up in runs of this many, since a long sum's rounding would be magnified.
@@ -71,7 +71,9 @@ def from_points(
                 found = _in_rows([k.reload(a, element, k.lanes) for a in at], method.columns.points)
                 sums = _both_ways(found, method, _interpolated)
                 bias = k.per_channel(filters.bias, span.start)
-                results = [filters.result(points, _less_excess(s, method) + bias) for s in sums]
+                results = [
+                    real_result(filters, points, _less_excess(s, method) + bias) for s in sums
+                ]
                 places = [span.at(n, y, x) for y in ys for x in xs]
                 epilogue.write(k, places[::-1], results[::-1])
 

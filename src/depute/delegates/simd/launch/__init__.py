@@ -1,1 +1,1 @@
-"""Finds, loads and runs compiled programs. With a warm cache, this is all that is imported."""
+"""Finds, loads and runs compiled programs. A warm cache needs no compiler."""

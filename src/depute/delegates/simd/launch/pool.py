@@ -16,14 +16,10 @@ from functools import cache, partial
 import llvmlite
 import numpy as np
 
-from depute.delegates.simd.launch import cpu
-from depute.delegates.simd.launch.code import Code, Executable
+from depute.delegates.simd.native import cpu
+from depute.delegates.simd.native.code import Code, Executable
+from depute.delegates.simd.native.pool_state import LINE, QUEUES
 from depute.runtime.cache import cached
-
-# What threads write lies this far apart, since some CPUs fetch two cache lines at once.
-LINE = 128
-# The lines of a pool's state: its settings, the job, a count, and a queue for each thread.
-SETTINGS, JOB, UNFINISHED, QUEUES = range(4)
 
 
 def launcher(threads: int) -> Callable[[ctypes.Array], None]:

@@ -6,11 +6,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from depute.delegates.simd.launch import digest, pool
-from depute.delegates.simd.launch.code import Code, Executable
-from depute.delegates.simd.launch.image import Image, Packed, Scratch
-from depute.delegates.simd.launch.packing import Packing
+from depute.delegates.simd.launch import pool
 from depute.delegates.simd.launch.scratch import SharedScratch
+from depute.delegates.simd.native import digest
+from depute.delegates.simd.native.code import Code, Executable
+from depute.delegates.simd.native.image import Image, Packed, Scratch
+from depute.delegates.simd.native.packing import Packing
 from depute.errors import InvokeError
 from depute.model import Tensor
 from depute.model.file import let_go

@@ -8,10 +8,10 @@ import llvmlite
 import numpy as np
 
 from depute.delegates.simd import isa
-from depute.delegates.simd.launch import cpu, digest
-from depute.delegates.simd.launch.image import Image
 from depute.delegates.simd.launch.program import Constants, Program
 from depute.delegates.simd.launch.scratch import SharedScratch
+from depute.delegates.simd.native import cpu, digest
+from depute.delegates.simd.native.image import Image
 from depute.model import Node, Tensor
 from depute.runtime.cache import cached
 from depute.runtime.delegate import Partition

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from itertools import product
 
-from depute.delegates.simd import winograd
 from depute.delegates.simd.emit.epilogue import Epilogue
 from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.kernels.conv import bias_alone, conv
@@ -12,11 +11,12 @@ from depute.delegates.simd.kernels.elementwise import elementwise_rows
 from depute.delegates.simd.kernels.pool import pool
 from depute.delegates.simd.kernels.streamed import streamed
 from depute.delegates.simd.kernels.winograd import from_points, to_points
+from depute.delegates.simd.plan import winograd
+from depute.delegates.simd.plan.weights import Filters, activation_type
 from depute.delegates.simd.schedule import layout
 from depute.delegates.simd.schedule.stages import Call, Stage
 from depute.delegates.simd.schedule.workspace import Workspace
 from depute.delegates.simd.view import Buffer, Ring, View
-from depute.delegates.simd.weights import Filters, activation_type
 from depute.lower import primitives as p
 from depute.ops.helpers.window import Region, Window, Windows
 from depute.runtime.arena import ALIGNMENT

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from depute.delegates.simd.isa import Isa
+from depute.delegates.simd.plan.weights import activation_type
 from depute.delegates.simd.view import Buffer, Ring, View
-from depute.delegates.simd.weights import activation_type
 from depute.lower.primitives import (
     Conv,
     Depthwise,

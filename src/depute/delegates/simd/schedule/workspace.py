@@ -11,7 +11,7 @@ from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.kernels.border import border
 from depute.delegates.simd.kernels.elementwise import elementwise
 from depute.delegates.simd.kernels.transpose import transpose, turns_over
-from depute.delegates.simd.launch.image import External, Flags
+from depute.delegates.simd.native.image import External, Flags
 from depute.delegates.simd.schedule import layout
 from depute.delegates.simd.schedule.layout import Format, Stored
 from depute.delegates.simd.schedule.stages import Call, Stage

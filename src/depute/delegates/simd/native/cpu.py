@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
-from depute.delegates.simd.launch.code import Code, Executable
+from depute.delegates.simd.native.code import Code, Executable
 from depute.system import machine
 
 X86, ARM = "x86_64", "aarch64"

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.tiling import choose_tile, panel_width
-from depute.delegates.simd.weights import Filters
+from depute.delegates.simd.plan.tiling import choose_tile, panel_width
+from depute.delegates.simd.plan.weights import Filters
 from depute.lower.primitives import Conv
 
 # The points are 0, infinity, and these with both signs: near 1 for floats, simple for integers.

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from depute.runtime.arena import ALIGNMENT
+
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
 # These mostly end up as part of another instruction.
 _FREE = ("getelementptr", "bitcast", "phi", "shufflevector", "select")
@@ -217,7 +219,8 @@ class Function:
 
     PARAMETERS = "ptr %arguments, i64 %first, i64 %last, i64 %thread"
 
-    def __init__(self) -> None:
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
         self.declarations: dict[str, None] = {}
         # About how many instructions it takes to run.
         self.work = 0
@@ -230,6 +233,9 @@ class Function:
         self._ahead: dict[int, list[str]] = {}
         self._block = "entry"
         self._known: dict[str, str] = {}
+        # The first pointer of the table is to these.
+        self.constants, self._constants_pointer = bytearray(), self.argument()
+        self._offsets: dict[bytes, int] = {}
 
     def text(self) -> str:
         lines = ("\n".join([*self._ahead.get(i, ()), line]) for i, line in enumerate(self._lines))
@@ -378,6 +384,30 @@ class Function:
     def loops(self, counts: Sequence[Int], carry: list[Vec] | None = None) -> Iterator[list[Int]]:
         with ExitStack() as nest:
             yield [nest.enter_context(self.loop(count, carry)) for count in counts]
+
+    # Constants
+
+    def constant(self, values: np.ndarray, index: Int = 0) -> str:
+        """The address of `values[index]`. A whole vector may be read from there."""
+        content = values.tobytes()
+        if content not in self._offsets:
+            if len(content) > 4:
+                self.constants += bytes(-len(self.constants) % ALIGNMENT)
+            self._offsets[content] = len(self.constants)
+            self.constants += content + bytes(ALIGNMENT if values.ndim else 0)
+        return self.address(
+            self._constants_pointer, index * values.itemsize + self._offsets[content]
+        )
+
+    def splat(self, value: np.generic | np.ndarray) -> Vec:
+        """A whole register of a scalar. A narrow one is stored repeated, to load as 32 bits."""
+        if value.itemsize == 8:
+            return self.load_splat(self.constant(np.array(value)), "i64")
+        word = np.full(4 // value.itemsize, value).view(np.int32).reshape(())
+        return self.load_splat(self.constant(word)).bitcast(element_of(value.dtype))
+
+    def load_splat(self, address: str, element: str = "i32") -> Vec:
+        return self.load(address, element, 1).shuffle([0] * self.lanes)
 
 
 def unravel(shape: Sequence[int], index: Int) -> tuple[Int, ...]:

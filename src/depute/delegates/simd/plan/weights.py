@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from depute.delegates.simd.emit.ir import Vec
-from depute.delegates.simd.emit.real import Real
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.launch import digest
-from depute.delegates.simd.launch.image import Packed
-from depute.delegates.simd.launch.packing import Packing
+from depute.delegates.simd.native import digest
+from depute.delegates.simd.native.image import Packed
+from depute.delegates.simd.native.packing import Packing
 from depute.delegates.simd.view import Buffer, View
 from depute.lower.expression import Result, walk
 from depute.lower.primitives import Depthwise, Weighted
@@ -137,11 +135,6 @@ class Filters:
         sums = rows.sum(1, dtype=np.int64) - self.zero_points.astype(np.int64) * rows.shape[1]
         let_go(self.whole)
         return (self.bias - source.zero * sums).astype(np.int32)
-
-    def result(self, source: View, total: Vec) -> Real:
-        if self.scales is None:
-            return Real(total)
-        return Real(total.to_float(), np.float32(source.scale) * self.scales, bound=2**31)
 
     def centred(self) -> np.ndarray:
         """[channel, weight]"""

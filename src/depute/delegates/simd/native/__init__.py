@@ -1,0 +1,1 @@
+"""What the compiler and the launcher share: the CPU, machine code, images and packed weights."""
