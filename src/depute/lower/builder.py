@@ -1,4 +1,4 @@
-"""What a rule makes its primitives with."""
+"""The builder and the helpers with which rules add primitives."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -137,7 +137,7 @@ class Builder:
 
 
 def ending(output: Tensor, value: Expr, activation: str = "NONE") -> tuple[Tensor, Expr]:
-    """The first two fields of a `Computed`."""
+    """Returns the `output` and `epilogue` of a `Computed` that stores this value."""
     check_value(output)
     return output, stored_in(output, value, activation)
 

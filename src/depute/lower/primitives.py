@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from depute.lower.expression import Expr, loaded
 from depute.lower.strided import Strided, dense_strides
-from depute.model import Shape, Tensor
+from depute.model import Node, Shape, Tensor
 from depute.ops.helpers.window import Region, Windows
 from depute.ops.layers.resize import Samples
 
@@ -230,6 +230,12 @@ class Attention(Primitive):
         operands = self.queries, self.keys, self.values, *(self.masking or ())[:3]
         return [operand.tensor for operand in operands]
 
+    @property
+    def shared_axes(self) -> list[int]:
+        """The axes of the rows along which the keys and values stay the same."""
+        keys, values = self.keys.strides[:-2], self.values.strides
+        return [axis for axis, stride in enumerate(keys) if not stride + values[axis]]
+
 
 @dataclass(frozen=True, eq=False)
 class Gather(Layer):
@@ -293,6 +299,12 @@ class Loop(Primitive):
         own = {*self.items, *(c.before for c in self.carries), *(p.output for p in self.body)}
         shared = (tensor for p in self.body for tensor in p.reads() if tensor not in own)
         return [*(carry.initial for carry in self.carries), *self.items.values(), *shared]
+
+
+def roundable(nodes: Iterable[Node], primitives: Iterable[Primitive]) -> set[Tensor]:
+    """The results that float16 may hold. Sums, and a rule's scratch, may be out of its range."""
+    sums = {primitive.output for primitive in primitives if isinstance(primitive, Reduce)}
+    return {tensor for node in nodes for tensor in node.outputs} - sums
 
 
 def count_reads(primitives: Iterable[Primitive], kept: Iterable[Tensor]) -> Counter[Tensor]:

@@ -1,4 +1,4 @@
-"""What `gpu` takes, and the path from a partition to shaders."""
+"""Decides which nodes `gpu` refuses, and compiles a partition to shaders."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ class Compiler:
     custom_ops: CustomOps
 
     def refusal(self, node: Node) -> str | None:
-        """A node is tried by itself. Fusion then keeps within the same limits."""
+        """Returns why the node cannot run alone, or None. Fusion keeps within the same limits."""
         try:
             primitives = lower_node(node, self._capabilities)
         except Unsupported as error:

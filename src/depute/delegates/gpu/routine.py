@@ -1,4 +1,4 @@
-"""The body of a compute shader in the making: its statements, numbers, loops and threads."""
+"""Builds the body of a compute shader: its statements, numbers, loops and threads."""
 
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence

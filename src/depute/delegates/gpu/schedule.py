@@ -23,25 +23,18 @@ from depute.lower import primitives as p
 from depute.lower.builder import scratch
 from depute.lower.expression import Result, stored_in, value_type
 from depute.lower.placement import choose_places, fills, moves
-from depute.model import Tensor
 from depute.runtime.delegate import Partition
 
 
 def schedule(primitives: Sequence[p.Primitive], partition: Partition, style: Style) -> Workspace:
-    w = Workspace(partition, style, _halves(primitives, partition) if style.allows_halves else ())
+    rounded = p.roundable(partition.nodes, primitives) if style.allows_halves else ()
+    w = Workspace(partition, style, {t for t in rounded if t.type in ("FLOAT32", "INT8", "UINT8")})
     w.places |= choose_places(primitives, (*partition.inputs, *partition.outputs))
     with np.errstate(all="ignore"):  # a file's scales may overflow
         for primitive in primitives:
             _add(w, primitive)
         w.pack_outputs()
     return w
-
-
-def _halves(primitives: Sequence[p.Primitive], partition: Partition) -> set[Tensor]:
-    """The model's own tensors, but for sums. Those, and a rule's scratch, may be out of range."""
-    own = {tensor for node in partition.nodes for tensor in node.outputs}
-    own -= {primitive.output for primitive in primitives if isinstance(primitive, p.Reduce)}
-    return {tensor for tensor in own if tensor.type in ("FLOAT32", "INT8", "UINT8")}
 
 
 def _add(w: Workspace, primitive: p.Primitive) -> None:

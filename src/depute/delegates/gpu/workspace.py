@@ -1,4 +1,4 @@
-"""A schedule in the making: where each tensor is, and the dispatches so far."""
+"""The state of scheduling: the view assigned to each tensor, and the dispatches so far."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace

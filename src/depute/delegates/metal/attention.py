@@ -18,8 +18,7 @@ def takes(primitives: Sequence[p.Primitive]) -> bool:
 
 def attend(layer: p.Attention, exact: Callable[[Tensor], mx.array]) -> mx.array:
     """Rows that share their keys and values are MLX's queries. The other rows are its heads."""
-    rank = len(layer.results.shape) - 1
-    shared = [a for a in range(rank) if not layer.keys.strides[a] + layer.values.strides[a]]
+    rank, shared = len(layer.results.shape) - 1, layer.shared_axes
     heads = [axis for axis in range(rank) if axis not in shared]
 
     def array(operand: p.Operand, *groups: Sequence[int]) -> mx.array:

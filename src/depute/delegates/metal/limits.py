@@ -1,4 +1,4 @@
-"""What `metal` refuses, of the nodes that have primitives."""
+"""The limits of MLX and Metal, which decide what `metal` refuses and fuses."""
 
 import math
 from collections.abc import Iterator, Sequence

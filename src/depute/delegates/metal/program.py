@@ -29,7 +29,8 @@ class Program:
         constants: Constants,
         in_halves: bool,
     ) -> None:
-        halves = _halves(partition, primitives) if in_halves else set()
+        rounded = *partition.inputs, *p.roundable(partition.nodes, primitives)
+        halves = {tensor for tensor in rounded if in_halves and tensor.type == "FLOAT32"}
         self._function = partial(_trace, partition, primitives, constants, halves)
         self._compiled = threading.local()
         # This traces it and computes nothing, so that a fault shows before the first run.
@@ -63,10 +64,3 @@ def _trace(
     with np.errstate(all="ignore"):  # a file's scales may overflow
         trace.add(primitives)
     return trace.landmarks, [trace.exact(tensor) for tensor in partition.outputs], trace.faults
-
-
-def _halves(partition: Partition, primitives: Sequence[p.Primitive]) -> set[Tensor]:
-    """The model's own floats, but for sums. Those, and a rule's scratch, may be out of range."""
-    own = {*partition.inputs, *(tensor for node in partition.nodes for tensor in node.outputs)}
-    own -= {primitive.output for primitive in primitives if isinstance(primitive, p.Reduce)}
-    return {tensor for tensor in own if tensor.type == "FLOAT32"}

@@ -1,4 +1,4 @@
-"""What one `Metal` holds, from its first use until it is closed."""
+"""The device, constants and bindings of one `Metal`, from its first use until it is closed."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""What `simd` takes, and the path from a partition to native code."""
+"""Decides which nodes `simd` refuses, and compiles a partition to native code."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -49,7 +49,7 @@ def compile(partition: Partition, isa: Isa, threads: int, aliases: Sequence[int]
 
 
 def operands(partition: Partition) -> Iterator[Tensor]:
-    """Among them are the constants that lowering makes from the model's."""
+    """Yields every tensor that the primitives read, including constants made by lowering."""
     return _operands(lower(partition, CAPABILITIES))
 
 

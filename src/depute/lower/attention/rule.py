@@ -1,4 +1,4 @@
-"""A pattern as one primitive, which reads only the keys that its mask leaves open."""
+"""Lowers a pattern to one primitive, which reads only the keys that its mask leaves open."""
 
 from depute.lower.attention.pattern import Mask, Pattern
 from depute.lower.builder import Builder, positions, scratch

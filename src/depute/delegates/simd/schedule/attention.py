@@ -9,11 +9,10 @@ from depute.lower.primitives import Attention, Operand
 
 
 def add(w: Workspace, layer: Attention) -> None:
-    if layer.output not in w.stored:  # densely, whatever its readers wish for
+    if layer.output not in w.stored:  # densely, whatever its readers request
         w.stored[layer.output] = Stored(w.new(layer.output, Format(layer.output.dtype)).view())
     rows = layer.results.shape[:-1]
-    shared = [a for a in range(len(rows)) if not layer.keys.strides[a] + layer.values.strides[a]]
-    along = max(shared, key=rows.__getitem__, default=None)
+    along = max(layer.shared_axes, key=rows.__getitem__, default=None)
     is_wide = along is not None and rows[along] >= w.isa.lanes
     order = sorted(range(len(rows)), key=lambda axis: is_wide and axis == along)
 

@@ -1,4 +1,4 @@
-"""A schedule in the making: where each tensor is, and the stages so far."""
+"""The state of scheduling: the view assigned to each tensor, and the stages so far."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,7 +33,7 @@ class Workspace:
         # What kernels may find wrong with their data. They go on safely, and leave a number.
         self.error_messages: list[str] = []
         self._flags = Buffer(8, Flags())
-        # Wishes for the tensors that have no memory yet: a format, or a part of another tensor.
+        # Requests for the tensors that have no memory yet: a format, or a part of another tensor.
         self.formats: dict[Tensor, Format] = {}
         self.places: dict[Tensor, tuple[Tensor, Region]] = {}
         buffers = [Buffer(tensor.nbytes, External(i)) for i, tensor in enumerate(ends)]
