@@ -3,7 +3,14 @@
 from typing import TYPE_CHECKING
 
 from depute import delegates, shim
-from depute.errors import DelegateError, DelegateWarning, InvokeError, ModelError, PrepareError
+from depute.errors import (
+    DelegateError,
+    DelegateWarning,
+    InputError,
+    InvokeError,
+    ModelError,
+    PrepareError,
+)
 from depute.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from depute.model import Node, Quantization, Tensor
 from depute.ops.custom import register_op
@@ -36,6 +43,7 @@ __all__ = [
     "DelegateError",
     "DelegateWarning",
     "Delegation",
+    "InputError",
     "Interpreter",
     "InvokeError",
     "ModelError",

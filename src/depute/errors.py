@@ -22,4 +22,16 @@ class DelegateWarning(RuntimeWarning):
 
 
 class InputError(ValueError):
-    """A file given to a model cannot be read, or does not fit it."""
+    """A file other than the model, such as an image or a patch, cannot be read or does not fit."""
+
+
+def install_hint(what: str, *arguments: str) -> str:
+    """Says how pip installs `what`. Double quotes protect `>` in every shell, cmd.exe too."""
+    quoted = (f'"{each}"' if ">" in each else each for each in arguments)
+    return f"{what} is missing: pip install {' '.join(quoted)}"
+
+
+def missing(requirement: str) -> ModuleNotFoundError:
+    """The error for an optional package, given as pip takes it: `wgpu>=0.33`."""
+    name = requirement.partition(">")[0].partition("[")[0]
+    return ModuleNotFoundError(install_hint(name, requirement))

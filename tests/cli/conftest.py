@@ -24,7 +24,7 @@ class Command:
     def json(self, *arguments):
         return json.loads(self(*arguments, "--json"))
 
-    def complaint(self, *arguments):
+    def error(self, *arguments):
         (only_line,) = self(*arguments, status=2).splitlines()
         return only_line
 

@@ -113,4 +113,4 @@ def test_benchmark_models_limits(ended):
 )
 def test_bad_input(depute, arguments, cause):
     command, flag = arguments.split()
-    assert cause in depute.complaint(command, "shapes.tflite", flag)
+    assert cause in depute.error(command, "shapes.tflite", flag)

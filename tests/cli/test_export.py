@@ -195,7 +195,7 @@ def test_a_failure_keeps_what_was_there(failing, depute, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(*{"write": (package, "write"), "rename": (Path, "rename")}[failing], fail)
-        assert "x.mlpackage: No space left" in depute.complaint("export", "shapes.tflite", *TO)
+        assert "x.mlpackage: No space left" in depute.error("export", "shapes.tflite", *TO)
     assert (size(OUT), sorted(os.listdir())) == before
     depute("export", "shapes.tflite", *TO)
     assert size(OUT) < before[0] and sorted(os.listdir()) == before[1]
@@ -240,10 +240,10 @@ def test_an_output_that_nothing_writes(depute):
 def test_bad_input(arguments, cause, depute):
     Path("mine.mlpackage").mkdir()
     Path("mine.mlpackage/notes").write_text("one\ntwo\n")
-    assert cause in depute.complaint("export", "shapes.tflite", *TO, *arguments)
+    assert cause in depute.error("export", "shapes.tflite", *TO, *arguments)
     assert not OUT.exists() and Path("mine.mlpackage/notes").exists()
 
 
 def test_without_coremltools_it_gives_the_command(depute, monkeypatch):
     monkeypatch.setitem(sys.modules, "coremltools", None)
-    assert "pip install 'coremltools>=9.0'" in depute.complaint("export", "shapes.tflite", *TO)
+    assert 'pip install "coremltools>=9.0"' in depute.error("export", "shapes.tflite", *TO)

@@ -81,7 +81,7 @@ def test_several_inputs_by_name_or_in_order(depute):
     depute("run", "sub.tflite", "a.npy", "b.npy", "--output", "out.npz")
     assert json.loads(Path("out.json").read_text()) == {"_gap": [4, 6]}
     assert np.load("out.npz")["_gap"].tolist() == [4, 6]
-    assert "got 1 of the model's 2 inputs" in depute.complaint("run", "sub.tflite", "a.npy")
+    assert "got 1 of the model's 2 inputs" in depute.error("run", "sub.tflite", "a.npy")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_bad_input(depute, arguments, cause):
     np.save("ints.npy", np.zeros((1, 32, 32, 1), np.int64))
     np.save("pickle.npy", np.array([{}]))
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert re.search(cause, depute.complaint("run", *arguments.split()))
+    assert re.search(cause, depute.error("run", *arguments.split()))
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 

@@ -122,7 +122,7 @@ def test_bad_tokenizers(depute_chat, tmp_path, net):
 @pytest.mark.parametrize("library", ["jinja2", "tokenizers"])
 def test_a_missing_library(depute_chat, bundle, monkeypatch, library):
     monkeypatch.setitem(sys.modules, library, None)
-    assert f"pip install '{library}>=" in depute_chat(bundle, "--prompt", "Hi", status=2)[1]
+    assert f'pip install "{library}>=' in depute_chat(bundle, "--prompt", "Hi", status=2)[1]
 
 
 @pytest.mark.slow

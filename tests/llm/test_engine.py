@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from depute import ModelError, llm
-from depute.llm import bundles
+from depute.llm import bundles, language_model
 from depute.llm.bundles.bundle import DECODER, EMBEDDER, Bundle
 from depute.llm.engine import Engine, Layout
 from depute.model import parse
@@ -75,7 +75,7 @@ def test_a_prompt_goes_through_prefill_and_only_once(monkeypatch):
 
 
 def test_on_simd(bundle, net):
-    with llm.load(bundle, threads=2) as model:
+    with llm.load(bundle, num_threads=2) as model:
         assert model.generate(TOKENS[:30], temperature=0, max_tokens=8).tokens == net.greedy(
             TOKENS[:30], 8
         )
@@ -123,3 +123,14 @@ def test_other_names(side, old, new, cause):
     else:
         got = next_logits(Engine(Layout(bundle), 0, 1, ["reference"]), TOKENS[:3])
         np.testing.assert_allclose(got, net.logits(TOKENS[:3])[-1], atol=1e-4)
+
+
+def test_threads_is_the_older_name_of_num_threads(bundle, monkeypatch):
+    counts, real = [], language_model.Engine
+    monkeypatch.setattr(language_model, "Engine", lambda *a: counts.append(a[2]) or real(*a))
+    for given in (dict(num_threads=3), dict(threads=3), dict(threads=3, num_threads=3)):
+        llm.load(bundle, delegates="reference", **given).close()
+    llm.load(bundle, None, 3, "reference").close()
+    assert counts == [3] * 4
+    with pytest.raises(ValueError, match="threads=1 contradicts num_threads=2"):
+        llm.load(bundle, threads=1, num_threads=2)

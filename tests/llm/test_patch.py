@@ -23,7 +23,7 @@ def textbook_ffn(hidden, weights):
 
 
 def patched(bundle, delegate="reference", **functions):
-    return llm.load(bundle, threads=1, delegates=[llm.Patch(**functions), delegate])
+    return llm.load(bundle, num_threads=1, delegates=[llm.Patch(**functions), delegate])
 
 
 @pytest.mark.parametrize(

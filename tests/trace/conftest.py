@@ -32,7 +32,7 @@ class Command:
         assert not (out if status else err)
         return err if status else out
 
-    def complaint(self, *arguments):
+    def error(self, *arguments):
         (only_line,) = self.text(*arguments, status=2).splitlines()
         return only_line
 

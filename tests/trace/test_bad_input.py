@@ -39,21 +39,21 @@ def causes(found):
 )
 def test_a_file_with_nothing_to_read(trace, name, content, cause):
     trace.write({name: content})
-    complaint = trace.complaint(name)
-    assert complaint.startswith(f"depute: {name}: ") and cause in complaint
+    message = trace.error(name)
+    assert message.startswith(f"depute: {name}: ") and cause in message
 
 
 def test_bad_arguments(trace):
-    assert trace.complaint("absent") == "depute: absent: no such file or folder"
-    assert "it has no Gradle build" in trace.complaint(".")
+    assert trace.error("absent") == "depute: absent: no such file or folder"
+    assert "it has no Gradle build" in trace.error(".")
     trace.write(USER | {"a.jar": zipped({})})
     os.mkfifo("pipe.so")
-    assert trace.complaint("pipe.so") == "depute: pipe.so: not a folder or a plain file"
-    assert trace.complaint(".", "--artifact", "b.aar") == "depute: b.aar: no such file or folder"
-    assert trace.complaint(".", "--source", "a.jar") == "depute: a.jar: not a folder"
-    assert "the source of no engine" in trace.complaint(".", "--source", "app")
-    assert "No such file" in trace.complaint(".", "--html", "absent/report.html")
-    assert "would take the place" in trace.complaint("a.jar", "--html", "a.jar")
+    assert trace.error("pipe.so") == "depute: pipe.so: not a folder or a plain file"
+    assert trace.error(".", "--artifact", "b.aar") == "depute: b.aar: no such file or folder"
+    assert trace.error(".", "--source", "a.jar") == "depute: a.jar: not a folder"
+    assert "the source of no engine" in trace.error(".", "--source", "app")
+    assert "No such file" in trace.error(".", "--html", "absent/report.html")
+    assert "would take the place" in trace.error("a.jar", "--html", "a.jar")
 
 
 def test_the_rest_is_still_traced(trace, chat_dex, brain):
@@ -117,7 +117,7 @@ def test_limits(trace, monkeypatch, make, lowered, cause):
     for name, value in lowered.items():
         monkeypatch.setattr(limits, name, value)
     trace.write({"a.apk": make()})
-    assert cause in trace.complaint("a.apk")
+    assert cause in trace.error("a.apk")
 
 
 def test_members_that_keep_to_the_ratio_one_by_one(trace, monkeypatch):

@@ -64,8 +64,8 @@ def test_the_manual_has_each_field(trace, app):
 def test_without_the_extra_it_says_what_to_install(trace, monkeypatch):
     monkeypatch.setattr(command, "find_spec", lambda module: None)
     wanted = pytest.importorskip("tomli").loads((ROOT / "pyproject.toml").read_text())
-    quoted = " ".join(f"'{each}'" for each in wanted["project"]["optional-dependencies"]["trace"])
-    assert trace.complaint(".") == f"depute: the extra `trace` is missing: pip install {quoted}"
+    quoted = " ".join(f'"{each}"' for each in wanted["project"]["optional-dependencies"]["trace"])
+    assert trace.error(".") == f"depute: the extra `trace` is missing: pip install {quoted}"
 
 
 @pytest.mark.slow

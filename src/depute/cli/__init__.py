@@ -51,13 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", depute.DelegateWarning)
-            warnings.showwarning = lambda message, *_, **__: terminal.complain(
+            warnings.showwarning = lambda message, *_, **__: terminal.print_error(
                 f"warning: {message}"
             )
             status = typer.main.get_command(app).main(arguments, "depute", standalone_mode=False)
         sys.stdout.flush()
     except terminal.BadInput as error:
-        terminal.complain(str(error))
+        terminal.print_error(str(error))
         status = BAD_INPUT
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -66,6 +66,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         # A usage error. Its class is Click's, or Typer's copy of that, depending on the version.
         if not hasattr(error, "format_message"):
             raise
-        terminal.complain(f"{error.format_message()} (see --help)")
+        terminal.print_error(f"{error.format_message()} (see --help)")
         status = BAD_INPUT
     sys.exit(status or 0)

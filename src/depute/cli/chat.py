@@ -16,7 +16,7 @@ from depute.cli.terminal import (
     BadInput,
     JsonFlag,
     blaming,
-    complain,
+    print_error,
 )
 from depute.files import as_json as json_line
 from depute.files import visible
@@ -68,7 +68,8 @@ def chat(
     try:
         with blaming(model):
             patches = [llm.Patch.from_file(patch)] if patch else []
-            loaded = llm.load(model, tokenizer, threads, [*patches, *(delegate or [])])
+            delegates = [*patches, *(delegate or [])]
+            loaded = llm.load(model, tokenizer, delegates=delegates, num_threads=threads)
     except ModuleNotFoundError as error:
         raise BadInput(error) from None
     with loaded:
@@ -84,7 +85,7 @@ def chat(
 
 def _warn_of_no_template(model: Path, has_one: bool) -> None:
     if not has_one:
-        complain(f"warning: {model} has no chat template, so it only continues the text")
+        print_error(f"warning: {model} has no chat template, so it only continues the text")
 
 
 def _converse(model: Path, conversation: "Chat", options: dict[str, Any], as_json: bool) -> int:
@@ -99,7 +100,7 @@ def _converse(model: Path, conversation: "Chat", options: dict[str, Any], as_jso
                     _answer(conversation, line, options, as_json)
             except BadInput as error:
                 is_full = "the conversation is too long" in str(error)
-                complain(f"{error} (/clear starts again)" if is_full else str(error))
+                print_error(f"{error} (/clear starts again)" if is_full else str(error))
                 status = 0 if sys.stdin.isatty() else BAD_INPUT
     return status
 
@@ -152,7 +153,7 @@ def _answer(conversation: "Chat", text: str, options: dict[str, Any], as_json: b
     )
     print(json_line(report) if as_json else "", flush=True)
     if stop_reason == "cache_full":
-        complain("warning: the answer was cut short, because the model's cache is full")
+        print_error("warning: the answer was cut short, because the model's cache is full")
     return stop_reason
 
 

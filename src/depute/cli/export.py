@@ -12,8 +12,8 @@ from depute.cli.terminal import (
     JsonFlag,
     ModelArgument,
     blaming,
-    complain,
     numbers,
+    print_error,
     print_json,
     say,
     table,
@@ -69,9 +69,9 @@ def export(
     if as_json:
         print_json(result)
     elif result.obstacles:
-        complain(f"{model}: nothing was written, since these cannot be converted:")
+        print_error(f"{model}: nothing was written, since these cannot be converted:")
         for obstacle in result.obstacles:
-            complain(f"  {obstacle.where}: {obstacle.reason}")
+            print_error(f"  {obstacle.where}: {obstacle.reason}")
     else:
         _show(result)
     if result.obstacles:

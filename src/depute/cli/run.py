@@ -12,8 +12,8 @@ from depute.cli.terminal import (
     JsonFlag,
     ModelArgument,
     blaming,
-    complain,
     numbers,
+    print_error,
     print_json,
     progress,
 )
@@ -58,7 +58,7 @@ def run(
             for result in each:
                 if isinstance(result, Failure):
                     failures.append(result)
-                    complain(result.error)
+                    print_error(result.error)
                 elif not (streams and runs):
                     runs.append(result)
                 if streams and as_json:

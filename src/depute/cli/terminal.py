@@ -56,7 +56,7 @@ def printable(text: object) -> str:
     return visible(str(text)).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     print(f"depute: {printable(message)}", file=sys.stderr)
 
 
@@ -112,7 +112,7 @@ def activity() -> Iterator[Callable[[str, float | None], None]]:
         def log(text: str, done: float | None) -> None:
             nonlocal due
             if text.startswith(("sustaining", "cooling")) and time.monotonic() > due:
-                complain(text if done is None else f"{text} ({done:.0%} done)")
+                print_error(text if done is None else f"{text} ({done:.0%} done)")
                 due = time.monotonic() + _SECONDS_BETWEEN_LINES
 
         yield log

@@ -10,7 +10,7 @@ import typer
 
 from depute.cli.choosing import Html
 from depute.cli.terminal import BadInput, JsonFlag, print_json, printable, say_in_parts
-from depute.errors import InputError
+from depute.errors import InputError, install_hint
 from depute.files import write_atomically
 
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ def trace(
     as_json: JsonFlag = False,
 ) -> None:
     """Follow an Android app to its engine's attention and feed-forward code."""
-    if missing := [f"'{wanted}'" for module, wanted in _EXTRA.items() if not find_spec(module)]:
-        raise BadInput(f"the extra `trace` is missing: pip install {' '.join(missing)}")
+    if missing := [wanted for module, wanted in _EXTRA.items() if not find_spec(module)]:
+        raise BadInput(install_hint("the extra `trace`", *missing))
     from depute.trace import tracing
 
     if html and os.path.realpath(html) in map(os.path.realpath, [*paths, *(artifacts or [])]):

@@ -30,7 +30,7 @@ _PICKLE_VERSION = 1
 
 
 class OpResolverType(enum.Enum):
-    """As in LiteRT. `BUILTIN_REF` selects `reference`; the others change nothing."""
+    """LiteRT's choice of kernels. `BUILTIN_REF` selects `reference`; the others change nothing."""
 
     AUTO = 0
     BUILTIN = 1
@@ -39,15 +39,27 @@ class OpResolverType(enum.Enum):
 
 
 class Interpreter:
-    """Runs a `.tflite` model.
+    """Runs a `.tflite` model, with the arguments and methods of LiteRT's `Interpreter`.
 
     One thread at a time may use it, and another gets a `RuntimeError` meanwhile. Only whole calls,
-    as in `interpreter(x)`, wait their turn.
+    as in `interpreter(x)`, wait their turn. It can be pickled, and used in a `with` statement.
+    The `experimental_` arguments that are not listed tune LiteRT's own delegates, and are ignored.
 
-    `delegates` is a name, a `Delegate` or a list of them, asked in order. What they leave goes to
-    `simd`, then to `reference`. One that fails is dropped with a warning, or raises
-    `DelegateError` if `strict` is set. The last five of LiteRT's arguments tune its own
-    delegates, and are ignored.
+    Args:
+        model_path: The model's file.
+        model_content: The model's bytes, in place of a file.
+        experimental_delegates: More delegates, asked after those in `delegates`.
+        num_threads: How many threads share one run. The default is 1, or a stored choice's.
+        experimental_op_resolver_type: `OpResolverType.BUILTIN_REF` selects `reference`.
+        experimental_preserve_all_tensors: Keep intermediate tensors for `get_tensor`.
+        delegates: A name, a `Delegate` or a list of them, asked in order. What they leave goes to
+            `simd`, then to `reference`. "auto" takes the choice that `tune` stored, or else the
+            platform's best.
+        strict: Raise `DelegateError` when a delegate fails, instead of dropping it with a warning.
+
+    Raises:
+        ModelError: The file is missing, damaged or not a model.
+        ValueError: An argument is invalid, such as an unknown delegate's name.
     """
 
     def __init__(
@@ -108,27 +120,59 @@ class Interpreter:
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Runs the model on arrays, given in order or by name, and resizes it to fit them.
 
-        Returns the output, or a tuple of several, which can also be indexed by name.
+        Returns:
+            The output, or a tuple of several, which can also be indexed by name.
+
+        Raises:
+            ValueError: An input is missing, unknown or of a type that cannot be converted.
         """
         return self._guard.in_turn(call, self._main, self._model.signatures, inputs, named)
 
     def allocate_tensors(self) -> None:
-        """Infers shapes, hands the nodes to delegates and has them prepare."""
+        """Infers shapes, hands the nodes to delegates and allocates memory. Call it before a run.
+
+        Raises:
+            PrepareError: An operator is unsupported, or its operands do not fit.
+            DelegateError: A delegate failed, with `strict=True`.
+        """
         self._guard.alone(self._main.allocate)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
-        """Copies a value, of the tensor's exact type and shape, into it."""
+        """Copies an array into an input.
+
+        Args:
+            tensor_index: The "index" from `get_input_details`.
+            value: An array of the tensor's exact type and shape.
+
+        Raises:
+            ValueError: The index, type or shape is wrong, or tensors are not allocated.
+        """
         if self._guard.thread:
             self._guard.check()
         tensors.write(self._main, tensor_index, value)
 
     def invoke(self) -> None:
+        """Runs the model on the inputs that were set.
+
+        Raises:
+            RuntimeError: Tensors are not allocated, or another thread is running the model.
+            InvokeError: A value is at fault, such as an index that is out of range.
+            DelegateError: A delegate failed, with `strict=True`.
+        """
         if not self._main.buffers and not self._main.plan:
             raise RuntimeError("Invoke called on model that is not ready: call allocate_tensors()")
         self._guard.alone(self._main.invoke)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
-        """A copy of the tensor's value."""
+        """Returns a copy of a tensor's value.
+
+        Args:
+            tensor_index: The "index" from `get_output_details` or `get_tensor_details`.
+            subgraph_index: The subgraph that the tensor is in.
+
+        Raises:
+            ValueError: An index is wrong, or the tensor is unallocated or not kept.
+        """
         executor = self._executor(subgraph_index) if subgraph_index else self._main
         guard, entries = self._guard, self._guard.entries
         if guard.thread:
@@ -139,20 +183,38 @@ class Interpreter:
         return value
 
     def tensor(self, tensor_index: int) -> Callable[[], np.ndarray]:
-        """A function that returns a view on the tensor's memory, valid until it is resized."""
+        """Returns a function that gives a view on a tensor's memory, valid until it is resized."""
         return lambda: tensors.array(self._main, tensor_index).view()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
-        """Call `allocate_tensors` next. With `strict`, only dimensions stored as -1 may change."""
+        """Changes an input's shape. Call `allocate_tensors` next.
+
+        Args:
+            input_index: The "index" from `get_input_details`.
+            tensor_size: The new shape.
+            strict: Let only the dimensions that the model stores as -1 change.
+
+        Raises:
+            ValueError: The tensor is not an input or a variable, or the shape is invalid.
+            RuntimeError: With `strict`, a fixed dimension would change.
+        """
         self._guard.alone(tensors.resize, self._main, input_index, tensor_size, strict)
 
     def reset_all_variables(self) -> None:
-        """As in LiteRT, this resets recurrent layers, and not resource variables."""
+        """Resets the state of recurrent layers. As in LiteRT, resource variables keep theirs."""
         self._guard.check()
         for key, value in self._context.resources.entries.items():
             cleared(value, key)
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """Returns a callable that runs one of the model's signatures.
+
+        Args:
+            signature_key: A key from `get_signature_list`. None will do if there is only one.
+
+        Raises:
+            ValueError: There is no such signature.
+        """
         if signature_key is None:
             if len(self._signatures) != 1:
                 raise ValueError(
@@ -180,7 +242,14 @@ class Interpreter:
         )
 
     def modify_graph_with_delegate(self, delegate: Request) -> None:
-        """Offers a delegate what the earlier ones left to the CPU. Tensors keep their values."""
+        """Offers a delegate what the earlier ones left to the CPU. Tensors keep their values.
+
+        Args:
+            delegate: A name or a `Delegate`.
+
+        Raises:
+            DelegateError: It failed, with `strict=True`. The interpreter is then as it was.
+        """
         self._guard.alone(self._add_delegate, delegate)
 
     def _add_delegate(self, delegate: Request) -> None:
@@ -199,7 +268,16 @@ class Interpreter:
         self._requests.insert([*on_cpu, True].index(True), delegate)
 
     def bind_buffer(self, tensor_index: int, buffer: Any) -> None:
-        """Keeps an input or an output in a delegate's device buffer from now on. None ends that."""
+        """Keeps an input or an output in a delegate's device buffer from now on.
+
+        Args:
+            tensor_index: The index of an input or an output.
+            buffer: The delegate's kind of buffer, such as a `wgpu.GPUBuffer`, or None to unbind.
+
+        Raises:
+            ValueError: The tensor is not an input or an output, or no delegate takes buffers.
+            TypeError: No delegate takes this kind of buffer.
+        """
         self._guard.alone(self._bind, tensor_index, buffer)
 
     def _bind(self, tensor_index: int, buffer: Any) -> None:
@@ -268,22 +346,32 @@ class Interpreter:
     # Describing
 
     def get_input_details(self) -> list[Details]:
+        """Returns a dict for each input, as in `get_tensor_details`."""
         return [self._get_tensor_details(tensor.index) for tensor in self._main.stored.inputs]
 
     def get_output_details(self) -> list[Details]:
+        """Returns a dict for each output, as in `get_tensor_details`."""
         return [self._get_tensor_details(tensor.index) for tensor in self._main.stored.outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        """Describes each tensor of a subgraph.
+
+        Returns:
+            Dicts with LiteRT's keys: "name", "index", "shape", "shape_signature", "dtype",
+            "quantization", "quantization_parameters" and "sparsity_parameters".
+        """
         executor = self._executor(subgraph_index)
         return [tensors.details(executor, tensor.index) for tensor in executor.stored.tensors]
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        """Returns the names of the "inputs" and "outputs" of each signature, by its key."""
         return {
             key: {"inputs": sorted(signature.inputs), "outputs": sorted(signature.outputs)}
             for key, signature in self._signatures.items()
         }
 
     def num_subgraphs(self) -> int:
+        """Returns how many subgraphs the model has."""
         return len(self._executors)
 
     # Private in LiteRT, but widely called.
@@ -324,9 +412,14 @@ class Interpreter:
 
 @fork.held_off
 def load_delegate(library: str | os.PathLike, options: Mapping[Any, Any] | None = None) -> Delegate:
-    """Opens a vendor's LiteRT delegate, such as `libedgetpu.so.1`, with its options as text.
+    """Opens a vendor's LiteRT delegate, to pass to `Interpreter`. Needs the extra `litert`.
 
-    If that fails, the error is both a `ValueError` and an `OSError`, which programs fall back on.
+    Args:
+        library: The name or path of the shared library, such as "libedgetpu.so.1".
+        options: The library's own options. Keys and values are passed as text.
+
+    Raises:
+        ValueError: It cannot be opened. The error is an `OSError` too, since programs catch either.
     """
     from depute.delegates.litert import External
 

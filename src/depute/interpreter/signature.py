@@ -10,7 +10,7 @@ from depute.runtime.execute.guard import Guard
 
 
 class SignatureRunner:
-    """What `Interpreter.get_signature_runner` returns. A call resizes the inputs to fit.
+    """Runs one signature of a model. `Interpreter.get_signature_runner` makes one.
 
     Calls from several threads take turns.
     """
@@ -22,6 +22,14 @@ class SignatureRunner:
         self._guard, self._executor, self._signature = guard, executor, signature
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+        """Runs the signature on arrays given by name, and resizes its inputs to fit them.
+
+        Returns:
+            A copy of each output, by name.
+
+        Raises:
+            ValueError: An input is missing, unknown or of the wrong type.
+        """
         return self._guard.in_turn(self._call, inputs)
 
     def _call(self, inputs: dict[str, Any]) -> dict[str, Any]:
@@ -38,9 +46,11 @@ class SignatureRunner:
         return {name: tensors.read(executor, index) for name, index in outputs}
 
     def get_input_details(self) -> dict[str, tensors.Details]:
+        """Returns each input's details by name, as in `Interpreter.get_tensor_details`."""
         inputs = sorted(self._signature.inputs.items())
         return {name: tensors.details(self._executor, index) for name, index in inputs}
 
     def get_output_details(self) -> dict[str, tensors.Details]:
+        """Returns each output's details by name, as in `Interpreter.get_tensor_details`."""
         outputs = sorted(self._signature.outputs.items())
         return {name: tensors.details(self._executor, index) for name, index in outputs}

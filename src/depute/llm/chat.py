@@ -2,32 +2,63 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from depute.llm.reply import Reply, Writer, finished
+from depute.llm.sampling import Options
 
 
 class Chat:
-    """Made by `LanguageModel.chat`. `messages` may be read and changed between turns."""
+    """A conversation, made by `LanguageModel.chat`.
+
+    Attributes:
+        messages: Dicts with a "role" and a "content". They may be changed between turns.
+    """
 
     def __init__(self, writer: Callable[..., Writer], system: str | None) -> None:
         self._writer = writer
         self.messages = [dict(role="system", content=system)] if system else []
 
-    def send(self, text: str, **options: Any) -> Reply:
-        """Answers a message. The options are those of `LanguageModel.generate`."""
-        return finished(self.stream(text, **options))
+    def send(
+        self,
+        text: str,
+        *,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        """Adds a message to the conversation, and returns the model's finished reply.
 
-    def stream(self, text: str, **options: Any) -> Reply:
-        """The same, but the answer is written as it is iterated over.
+        The keywords are those of `LanguageModel.generate`.
 
-        If that is given up or interrupted, the conversation keeps what there is of the answer.
+        Raises:
+            ValueError: The conversation is longer than the cache, or an argument is invalid.
+        """
+        return finished(self._reply(text, Options(temperature, top_k, top_p, seed, max_tokens)))
+
+    def stream(
+        self,
+        text: str,
+        *,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        """Like `send`, but returns at once. Iterate over the reply to get its text.
+
+        If that is given up or interrupted, the conversation keeps what there is of the reply.
         After an error, it is as it was before the message.
         """
+        return self._reply(text, Options(temperature, top_k, top_p, seed, max_tokens))
+
+    def _reply(self, text: str, options: Options) -> Reply:
         if not isinstance(text, str):
             raise TypeError(f"a message is a str, not {type(text).__name__}")
         question = dict(role="user", content=text)
-        writer = self._writer([*self.messages, question], **options)
+        writer = self._writer([*self.messages, question], options)
         return Reply(partial(self._recorded, question, writer))
 
     def _recorded(self, question: dict[str, str], write: Writer, reply: Reply) -> Iterator[str]:

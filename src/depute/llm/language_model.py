@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from depute.llm.bundles.loose import add_tokenizer
 from depute.llm.chat import Chat
 from depute.llm.engine import Engine, Layout
 from depute.llm.reply import Reply, Writer, finished
-from depute.llm.sampling import Sampler
+from depute.llm.sampling import Options, Sampler
 from depute.llm.template import Messages, Template
 from depute.llm.vocabulary import Vocabulary
 from depute.runtime.delegation.chain import Request, listed
@@ -36,15 +35,28 @@ def load(
     tokenizer: str | os.PathLike | None = None,
     threads: int | None = None,
     delegates: Request | Sequence[Request] | None = None,
+    *,
+    num_threads: int | None = None,
 ) -> "LanguageModel":
-    """Opens a `.litertlm` or `.task` bundle, or a `.tflite` with its tokenizer.
+    """Opens a language model. Needs the extra `llm`.
 
-    `delegates` is as in `Interpreter`.
+    Args:
+        path: A `.litertlm` or `.task` bundle, or a `.tflite` file.
+        tokenizer: A `tokenizer.json` or a SentencePiece model, which a `.tflite` file needs.
+        delegates: As in `Interpreter`. A `Patch` may be among them.
+        num_threads: The default is one for each core, up to 8.
+        threads: The older spelling of `num_threads`.
+
+    Raises:
+        ModelError: A file is missing, damaged or not a language model that depute can run.
+        ValueError: `num_threads` is less than 1, or `threads` contradicts it.
     """
-    if threads is None:
-        threads = min(usable_cores(), MOST_DEFAULT_THREADS)
-    elif operator.index(threads) < 1:
-        raise ValueError(f"threads must be 1 or more, not {threads}")
+    if num_threads is None:
+        num_threads = min(usable_cores(), MOST_DEFAULT_THREADS) if threads is None else threads
+    elif threads not in (None, num_threads):
+        raise ValueError(f"threads={threads} contradicts num_threads={num_threads}: give only one")
+    if operator.index(num_threads) < 1:
+        raise ValueError(f"num_threads must be 1 or more, not {num_threads}")
     bundle = bundles.read(path)
     with _blaming(path):
         layout = Layout(bundle)
@@ -53,7 +65,7 @@ def load(
         add_tokenizer(bundle, Path(tokenizer))
     with _blaming(tokenizer or path):
         vocabulary = Vocabulary(bundle, layout.vocabulary_size, guess_ends)
-    engine = Engine(layout, vocabulary.padding, int(threads), listed(delegates))
+    engine = Engine(layout, vocabulary.padding, int(num_threads), listed(delegates))
     return LanguageModel(bundle, vocabulary, engine)
 
 
@@ -66,44 +78,87 @@ def _blaming(path: str | os.PathLike) -> Iterator[None]:
 
 
 class LanguageModel:
-    """Made by `load`. Threads that share one take turns, token by token."""
+    """A language model, made by `load`. It can be used in a `with` statement.
+
+    Threads that share one take turns, token by token.
+
+    Attributes:
+        context_length: How many tokens the KV cache holds.
+        has_chat_template: False if the model can only continue text.
+    """
 
     def __init__(self, bundle: Bundle, vocabulary: Vocabulary, engine: Engine) -> None:
         self._vocabulary, self._engine, self._sampling = vocabulary, engine, bundle.sampling
         ends = vocabulary.start, vocabulary.stop_tokens[:1]
         self._template = Template(bundle, *map(vocabulary.tokenizer.decode, ends))
         self._closers = [weakref.finalize(self, each.close) for each in (engine, self._template)]
-        # How many tokens the KV cache holds.
         self.context_length = engine.capacity
         self.has_chat_template = bool(bundle.template or bundle.affixes)
 
     def chat(self, system: str | None = None) -> Chat:
-        """A new conversation."""
+        """Starts a conversation, with a system message if one is given."""
         self._engine.forget()
         return Chat(self._answerer, system)
 
-    def generate(self, prompt: Prompt, **options: Any) -> Reply:
-        """Continues text or tokens, with no chat template.
+    def generate(
+        self,
+        prompt: Prompt,
+        *,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        """Continues a prompt, with no chat template, and returns the finished reply.
 
-        The options are `temperature` (0 is greedy), `top_k`, `top_p`, `seed` and `max_tokens`.
+        A sampling argument that is None takes the bundle's value, or else depute's default.
+
+        Args:
+            prompt: Text or token ids.
+            temperature: What logits are divided by. 0 is greedy.
+            top_k: Sample from this many of the likeliest tokens. 0 is all.
+            top_p: Then keep the likeliest that make up this share of their probability.
+            seed: Makes sampling repeatable.
+            max_tokens: The longest reply. Without it, a stop token or a full cache ends it.
+
+        Raises:
+            ValueError: The prompt is empty or longer than the cache, or an argument is invalid.
         """
-        return finished(self.stream(prompt, **options))
+        return finished(
+            self._continuation(prompt, Options(temperature, top_k, top_p, seed, max_tokens))
+        )
 
-    def stream(self, prompt: Prompt, **options: Any) -> Reply:
-        """The same, but the text is written as it is iterated over."""
-        writer = self._writer(self._fitting(prompt, "prompt"), False, **options)
-        self._engine.forget()
-        return Reply(writer)
+    def stream(
+        self,
+        prompt: Prompt,
+        *,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        """Like `generate`, but returns at once. Iterate over the reply to get its text."""
+        return self._continuation(prompt, Options(temperature, top_k, top_p, seed, max_tokens))
 
     def encode(self, text: str) -> list[int]:
-        """With the start token, if the model has one."""
+        """Returns the token ids of a text, after the start token if the model has one."""
         return self._vocabulary.encode(text)
 
     def decode(self, tokens: Iterable[int]) -> str:
+        """Returns the text of token ids. Raises `ValueError` for one outside the vocabulary."""
         return self._vocabulary.tokenizer.decode(self._valid(tokens))
 
     def logits(self, tokens: Prompt) -> np.ndarray:
-        """[position, vocabulary]. Row i scores the token that follows token i."""
+        """Runs the model over text or token ids.
+
+        Returns:
+            Float32 [position, vocabulary]. Row i scores the token that follows token i.
+
+        Raises:
+            ValueError: The text is empty or longer than the cache.
+        """
         tokens = self._fitting(tokens, "text")
         rows = np.empty((len(tokens), self._vocabulary.size), np.float32)
         with self._engine.guard.turn():
@@ -112,13 +167,17 @@ class LanguageModel:
         return rows
 
     def perplexity(self, text: Prompt) -> float:
-        """Over every token but the first, each given those before it."""
+        """Returns the perplexity of text or token ids, over every token but the first.
+
+        Raises:
+            ValueError: The text has fewer than two tokens, or is longer than the cache.
+        """
         tokens = self._fitting(text, "text")
         if len(tokens) < 2:
             raise ValueError("perplexity needs a text of two tokens or more")
         with self._engine.guard.turn(), np.errstate(all="ignore"):
             pairs = zip(self._each_logits(tokens[:-1]), tokens[1:], strict=True)
-            return float(np.exp(np.mean([_surprise(*pair) for pair in pairs])))
+            return float(np.exp(np.mean([_cross_entropy(*pair) for pair in pairs])))
 
     def close(self) -> None:
         """Closes the delegates now, instead of when the model is collected."""
@@ -136,28 +195,22 @@ class LanguageModel:
         self._engine.forget()
         return map(self._engine.step, tokens)
 
-    def _answerer(self, messages: Messages, **options: Any) -> Writer:
+    def _continuation(self, prompt: Prompt, options: Options) -> Reply:
+        writer = self._writer(self._fitting(prompt, "prompt"), False, options)
+        self._engine.forget()
+        return Reply(writer)
+
+    def _answerer(self, messages: Messages, options: Options) -> Writer:
         self._engine.check_open()
         is_first = all(message["role"] != "assistant" for message in messages)
         with self._engine.guard.turn():  # one process renders for all
             text = self._template.render(messages)
         prompt = self._fitting(text, "prompt" if is_first else "conversation")
-        return self._writer(prompt, self.has_chat_template, **options)
+        return self._writer(prompt, self.has_chat_template, options)
 
-    def _writer(
-        self,
-        prompt: list[int],
-        is_new_turn: bool,
-        /,
-        *,
-        temperature: float | None = None,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        seed: int | None = None,
-        max_tokens: int | None = None,
-    ) -> Writer:
-        asked = dict(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
-        given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+    def _writer(self, prompt: list[int], is_new_turn: bool, options: Options) -> Writer:
+        given = {name: value for name, value in options._asdict().items() if value is not None}
+        max_tokens = given.pop("max_tokens", None)
         sampler = Sampler(**self._sampling | given)
         return Writer(self._engine, self._vocabulary, prompt, sampler, max_tokens, is_new_turn)
 
@@ -179,6 +232,6 @@ class LanguageModel:
         return tokens
 
 
-def _surprise(logits: np.ndarray, token: int) -> float:
+def _cross_entropy(logits: np.ndarray, token: int) -> float:
     shifted = logits.astype(float) - logits.max()
     return np.log(np.exp(shifted).sum()) - shifted[token]

@@ -14,14 +14,21 @@ from depute.llm.vocabulary import Vocabulary
 
 
 class Reply:
-    """Iterating over it runs the model, and gives the text in pieces. Its fields grow meanwhile."""
+    """A model's reply. Iterating over one from `stream` runs the model, and gives pieces of text.
+
+    Attributes:
+        text: The text so far.
+        tokens: Its token ids, without the stop token.
+        prompt_tokens: The token ids that it continues.
+        stop_reason: "stop", "max_tokens" or "cache_full". None while it is unfinished.
+        prefill_tokens_per_s: How fast the prompt was read.
+        decode_tokens_per_s: How fast the reply was generated.
+    """
 
     def __init__(self, write: Callable[["Reply"], Iterator[str]]) -> None:
         self.text = ""
-        # Without the stop token.
         self.tokens: list[int] = []
         self.prompt_tokens: list[int] = []
-        # "stop", "max_tokens" or "cache_full". None until it ends, and if it is interrupted.
         self.stop_reason: str | None = None
         self.prefill_tokens_per_s = 0.0
         self.decode_tokens_per_s = 0.0

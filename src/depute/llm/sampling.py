@@ -2,10 +2,21 @@
 
 import math
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
 from depute.errors import InvokeError
+
+
+class Options(NamedTuple):
+    """What the caller asked of one reply. None leaves the choice to the model."""
+
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    seed: int | None
+    max_tokens: int | None
 
 
 class Sampler:

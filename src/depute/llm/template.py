@@ -6,10 +6,10 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
+from depute.errors import missing
 from depute.llm import renderer
 from depute.llm.bundles.bundle import Affixes, Bundle
 from depute.llm.tokenizer import REQUIREMENTS
-from depute.runtime.foreign.bridge import missing
 from depute.system.child import Child, ChildCrashed, ChildTimedOut
 
 MOST_SECONDS = 10.0

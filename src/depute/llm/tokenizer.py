@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, Protocol
 
-from depute.errors import ModelError
-from depute.runtime.foreign.bridge import missing
+from depute.errors import ModelError, missing
 
 REQUIREMENTS = dict(
     jinja2="jinja2>=3.1.6", sentencepiece="sentencepiece>=0.2.1", tokenizers="tokenizers>=0.20"

@@ -7,7 +7,11 @@ __all__ = ["install"]
 
 
 def install() -> None:
-    """Imports from now on get depute's `Interpreter`, here and in `multiprocessing` children."""
+    """Makes imports of `tflite_runtime`, `ai_edge_litert` and `tensorflow` give depute's classes.
+
+    It holds from now on, in this process and its `multiprocessing` children. A second call does
+    nothing.
+    """
     import multiprocessing.spawn  # here, since `import depute` should not pay for these
 
     from depute.shim.finder import Finder

@@ -24,7 +24,7 @@ def test_the_command_is_given_only_where_it_helps(system, machine, python, has_w
     there = SimpleNamespace(platform=system, version_info=python, modules=sys.modules)
     monkeypatch.setattr(library, "sys", there)
     monkeypatch.setattr(platform, "machine", lambda: machine)
-    wanted = "pip install 'coremltools" if has_wheel else "cannot be installed here: it has wheels"
+    wanted = 'pip install "coremltools' if has_wheel else "cannot be installed here: it has wheels"
     with pytest.raises(ModuleNotFoundError, match=wanted):
         library.coremltools()
 

@@ -245,5 +245,5 @@ print(coremltools().__name__)"""
 
 def test_without_coremltools_it_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "coremltools", None)
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'coremltools>=9\.0'"):
+    with pytest.raises(ModuleNotFoundError, match=r'pip install "coremltools>=9\.0"'):
         _ = CoreML().device

@@ -39,7 +39,7 @@ def falls_back(g, interpreter, cause):
 
 def test_no_wgpu():
     done = python(f"import sys; sys.modules['wgpu'] = None{FALL_BACK}fall_back(None)")
-    assert done.stdout.startswith("simd ") and "pip install 'wgpu" in done.stdout
+    assert done.stdout.startswith("simd ") and 'pip install "wgpu' in done.stdout
 
 
 @on_linux

@@ -243,4 +243,4 @@ for attempt in lambda: depute.delegates.Xnnpack().device, lambda: depute.load_de
     try: attempt()
     except (ImportError, ValueError) as error: print(error)
 """)
-    assert done.stdout.count("pip install 'ai-edge-litert>=2.4'") == 2, done.stderr
+    assert done.stdout.count('pip install "ai-edge-litert>=2.4"') == 2, done.stderr

@@ -166,7 +166,7 @@ def test_without_mlx_it_names_the_command(monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "mlx", None)
     monkeypatch.setitem(sys.modules, "mlx.core", None)
-    with pytest.warns(depute.DelegateWarning, match=r"pip install 'mlx(\[cpu\])?>=0.32'"):
+    with pytest.warns(depute.DelegateWarning, match=r'pip install "mlx(\[cpu\])?>=0.32"'):
         assert "metal" not in owners(line(1).open(delegates="metal"))
 
 

@@ -63,10 +63,10 @@ def quantized():
     ("names", "arguments", "for_floats", "for_bytes"),
     [
         ("CPU GPU NPU", {}, "GPU f32", "NPU f16"),
-        ("CPU GPU NPU", dict(allow_precision_loss=True), "NPU f16", "NPU f16"),
+        ("CPU GPU NPU", dict(precision="float16"), "NPU f16", "NPU f16"),
         ("CPU GPU.0 GPU.1", {}, "GPU.0 f32", "GPU.0 f32"),
         ("CPU GPU.0 GPU.1", dict(device="gpu.1"), "GPU.1 f32", "GPU.1 f32"),
-        ("CPU", dict(allow_precision_loss=True), "CPU f32", "CPU f32"),
+        ("CPU", dict(precision="float16"), "CPU f32", "CPU f32"),
     ],
 )
 def test_the_device_and_its_precision(monkeypatch, names, arguments, for_floats, for_bytes):
@@ -83,7 +83,7 @@ def test_the_device_and_its_precision(monkeypatch, names, arguments, for_floats,
 def test_an_npu_loses_no_precision_unasked(monkeypatch):
     Machine(monkeypatch, "CPU", "NPU")
     (node,) = line(1).open(delegates=OpenVino("NPU"), strict=True).delegation.nodes
-    assert node.refusals["openvino"] == "TANH: the NPU has no float32: see allow_precision_loss"
+    assert node.refusals["openvino"] == "TANH: the NPU has no float32: pass precision='float16'"
 
 
 def test_an_accelerator_is_asked_what_it_has(monkeypatch):
@@ -191,7 +191,7 @@ def test_without_openvino():
     done = python(
         "import sys, depute; sys.modules['openvino'] = None; depute.delegates.OpenVino().device"
     )
-    assert done.stderr.endswith("openvino is missing: pip install 'openvino>=2026.5'\n")
+    assert done.stderr.endswith('openvino is missing: pip install "openvino>=2026.5"\n')
 
 
 @pytest.mark.slow

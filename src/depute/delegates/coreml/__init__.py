@@ -8,31 +8,35 @@ import numpy as np
 
 from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.precision import Precision, checked
 
 if TYPE_CHECKING:
     from depute.delegates.coreml.host.predictor import Predictor
 
 # Each with its name in coremltools' `ComputeUnit`.
 _COMPUTE_UNITS = dict(all="ALL", cpu_and_ne="CPU_AND_NE", cpu_and_gpu="CPU_AND_GPU", cpu="CPU_ONLY")
-_PRECISIONS = "float16", "float32"
 
 
 class CoreML(Delegate):
-    """ML Programs that Core ML runs on the Neural Engine, the GPU or the CPU of a Mac.
+    """Runs on a Mac's Neural Engine, GPU or CPU, through Core ML. Needs the extra `coreml`.
 
-    `compute_units` is "all", "cpu_and_ne", "cpu_and_gpu" or "cpu". `precision` is "float16", which
-    the Neural Engine needs, or "float32". On other systems it can only say what it would take.
+    On other systems it can only say what it would take.
+
+    Args:
+        compute_units: What Core ML may use: "all", "cpu_and_ne", "cpu_and_gpu" or "cpu".
+        precision: "float16", which the Neural Engine needs, or "float32".
+
+    Raises:
+        ValueError: An argument has an unknown value.
     """
 
     name = "coreml"
 
-    def __init__(self, compute_units: str = "all", precision: str = "float16") -> None:
+    def __init__(self, compute_units: str = "all", precision: Precision = "float16") -> None:
         if compute_units not in [*_COMPUTE_UNITS]:
             known = ", ".join(_COMPUTE_UNITS)
             raise ValueError(f"compute_units is one of {known}, not {compute_units!r}")
-        if precision not in _PRECISIONS:
-            raise ValueError(f"precision is {' or '.join(_PRECISIONS)}, not {precision!r}")
-        self._compute_units, self.precision = compute_units, precision
+        self._compute_units, self.precision = compute_units, checked(precision)
         self._prepared: WeakKeyDictionary[Predictor, None] = WeakKeyDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -43,6 +47,7 @@ class CoreML(Delegate):
 
     @property
     def device(self) -> str:
+        """A description of the Mac and the compute units. It raises where there is no Core ML."""
         from depute.delegates.coreml.host.system import description
 
         return f"{description()}, compute units: {self._compute_units}"
@@ -68,9 +73,11 @@ class CoreML(Delegate):
         return predictor
 
     def units(self) -> Mapping[tuple[int, int], str]:
-        """Where Core ML plans to run each prepared node, by (subgraph, index).
+        """Says where Core ML plans to run each prepared node.
 
-        That is "Neural Engine", "GPU" or "CPU". It is empty where Core ML gives no compute plan.
+        Returns:
+            "Neural Engine", "GPU" or "CPU" for each (subgraph, index). It is empty where Core ML
+            gives no compute plan.
         """
         return {place: unit for each in [*self._prepared] for place, unit in each.units().items()}
 

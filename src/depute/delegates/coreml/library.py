@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
+from depute.errors import install_hint
+
 # It imports each of these that is installed, to convert their models.
 _FRAMEWORKS = """tensorflow torch torchvision torchaudio torchao executorch transformers sklearn
     xgboost libsvm""".split()
@@ -42,7 +44,7 @@ def coremltools(without_frameworks: bool = False) -> Any:
 def _why_missing() -> str:
     is_linux_on_x86 = (sys.platform, platform.machine()) == ("linux", "x86_64")
     if (sys.platform == "darwin" or is_linux_on_x86) and sys.version_info < (3, 14):
-        return "coremltools is missing: pip install 'coremltools>=9.0'"
+        return install_hint("coremltools", "coremltools>=9.0")
     return f"coremltools cannot be installed here: {_WHERE}"
 
 

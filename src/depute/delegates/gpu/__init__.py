@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from depute.delegates.gpu.backends import backend_named
+from depute.errors import missing
 from depute.model import Node
 from depute.runtime.delegate import Binding, Delegate, Partition
+from depute.runtime.precision import Precision, allows_float16
 
 if TYPE_CHECKING:
     from depute.delegates.gpu.device.session import Session
@@ -17,14 +19,22 @@ _PREFERENCES = "fast_single_answer", "sustained_speed"
 
 
 class Gpu(Delegate):
-    """Shaders generated for each layer, on Vulkan, Metal, Direct3D 12 or OpenGL ES.
-
-    `allow_precision_loss` stores and multiplies in float16, if the adapter can. With the
-    `preference` "sustained_speed", it first times each shader with several sizes of workgroup.
-    `adapter` is part of a name, a `wgpu.GPUAdapter` or a `wgpu.GPUDevice`. `custom_ops` has WGSL
-    for custom operators, by their names.
+    """Runs on a GPU, through Vulkan, Metal, Direct3D 12 or OpenGL ES. Needs the extra `gpu`.
 
     The device is opened at its first use, so that an interpreter can fall back if there is none.
+
+    Args:
+        precision: "float32", the default, or "float16" to store and multiply in that where the
+            adapter can.
+        preference: "fast_single_answer" starts soonest. "sustained_speed" first times each shader
+            with several sizes of workgroup.
+        backend: "vulkan", "metal", "d3d12" or "opengl". The default is any.
+        adapter: Part of an adapter's name, a `wgpu.GPUAdapter` or a `wgpu.GPUDevice`.
+        custom_ops: WGSL, or a function from a `Node` to WGSL, for each custom operator's name.
+        allow_precision_loss: The older spelling of `precision="float16"`.
+
+    Raises:
+        ValueError: An argument has an unknown value, or the two spellings contradict each other.
     """
 
     name = "gpu"
@@ -36,15 +46,15 @@ class Gpu(Delegate):
         backend: str | None = None,
         adapter: Any = None,
         *,
+        precision: Precision | None = None,
         custom_ops: Mapping[str, str | Callable[[Node], str]] | None = None,
     ) -> None:
-        if not isinstance(allow_precision_loss, bool | np.bool_):
-            raise TypeError(f"allow_precision_loss is True or False, not {allow_precision_loss!r}")
+        self._allows_loss = allows_float16(precision, allow_precision_loss=allow_precision_loss)
         if preference not in _PREFERENCES:
             raise ValueError(f"preference is {' or '.join(_PREFERENCES)}, not {preference!r}")
-        if allow_precision_loss:
+        if self._allows_loss:
             self.name = "gpu-fp16"
-        self._allows_loss, self._preference = bool(allow_precision_loss), preference
+        self._preference = preference
         self._backend, self._adapter = backend and backend_named(backend), adapter
         self._custom_ops = dict(custom_ops or {})
 
@@ -55,13 +65,14 @@ class Gpu(Delegate):
 
     @property
     def device(self) -> str:
+        """The adapter's name and back end."""
         lacks = self._allows_loss and self.precision == "float32"
         note = ", with float32 since it has no float16" if lacks else ""
         return self._session.device.description + note
 
     @property
     def precision(self) -> str:
-        """It is "float16" if that is allowed and the adapter has it, or else "float32"."""
+        """ "float16" if that was asked for and the adapter has it, or else "float32"."""
         return "float16" if self._session.compiler.style.allows_halves else "float32"
 
     @property
@@ -98,10 +109,10 @@ class Gpu(Delegate):
         except ModuleNotFoundError as error:
             if error.name != "wgpu":
                 raise
-            raise ModuleNotFoundError("wgpu is missing: pip install 'wgpu>=0.33'") from None
+            raise missing("wgpu>=0.33") from None
         style = Style(self._allows_loss, is_compact=self._preference == "fast_single_answer")
         return Session(self._backend, self._adapter, style, self._custom_ops)
 
 
 def with_halves() -> Gpu:
-    return Gpu(allow_precision_loss=True)
+    return Gpu(precision="float16")

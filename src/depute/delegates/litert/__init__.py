@@ -48,7 +48,7 @@ class _Bridged(Delegate):
 
 
 class Xnnpack(_Bridged):
-    """Google's XNNPACK, as LiteRT runs it by default."""
+    """Runs on the CPU with XNNPACK, as LiteRT does by default. Needs the extra `litert`."""
 
     name = "xnnpack"
     precision = "float32"
@@ -61,9 +61,11 @@ class Xnnpack(_Bridged):
 
 
 class External(_Bridged):
-    """A vendor's library with LiteRT's interface for external delegates.
+    """Runs on a vendor's LiteRT delegate. `depute.load_delegate` makes one.
 
-    `depute.load_delegate` makes one.
+    Args:
+        library: The name or path of the shared library.
+        options: The library's own options. Keys and values are passed as text.
     """
 
     def __init__(self, library: str | os.PathLike, options: Mapping[Any, Any]) -> None:

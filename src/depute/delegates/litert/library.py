@@ -10,8 +10,9 @@ from importlib.util import module_from_spec
 from threading import Lock
 from typing import Any
 
+from depute.errors import missing
 from depute.model import Node, Tensor
-from depute.runtime.foreign.bridge import import_quietly, missing
+from depute.runtime.foreign.bridge import import_quietly
 from depute.runtime.foreign.export import alone, export
 
 _PACKAGE, _REQUIREMENT = "ai_edge_litert", "ai-edge-litert>=2.4"

@@ -7,36 +7,38 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from depute.errors import missing
 from depute.model import Node
 from depute.runtime.delegate import Binding, Delegate, Partition
+from depute.runtime.precision import Precision, checked
 
 if TYPE_CHECKING:
     from depute.delegates.metal.session import Session
 
-_PRECISIONS = "float32", "float16"
-
 
 class Metal(Delegate):
-    """Each partition as one compiled MLX function, on MLX's default device.
-
-    With the `precision` "float16", float layers store and multiply in it, and add up in float32.
-    `custom_ops` has an MLX function or an `mx.fast.metal_kernel` for custom operators, by their
-    names.
+    """Runs on Apple's GPUs, through MLX, or elsewhere on MLX's CPU. Needs the extra `metal`.
 
     MLX is imported at the first use, so that an interpreter can fall back if it is missing.
+
+    Args:
+        precision: "float32", or "float16" to store and multiply in that and add up in float32.
+        custom_ops: An MLX function or an `mx.fast.metal_kernel` for each custom operator's name.
+
+    Raises:
+        ValueError: The precision is unknown.
+        TypeError: A custom operator is not callable.
     """
 
     name = "metal"
 
     def __init__(
         self,
-        precision: str = "float32",
+        precision: Precision = "float32",
         *,
         custom_ops: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
-        if precision not in _PRECISIONS:
-            raise ValueError(f"precision is {' or '.join(_PRECISIONS)}, not {precision!r}")
-        if precision == "float16":
+        if checked(precision) == "float16":
             self.name = "metal-fp16"
         self._precision, self._custom_ops = precision, dict(custom_ops or {})
         for op, function in self._custom_ops.items():
@@ -50,10 +52,12 @@ class Metal(Delegate):
 
     @property
     def device(self) -> str:
+        """A description of MLX's default device."""
         return self._session.device.description
 
     @property
     def precision(self) -> str:
+        """ "float32" or "float16", as was asked for."""
         return self._precision
 
     @property
@@ -83,13 +87,9 @@ class Metal(Delegate):
             # On Linux, `mlx` without a back end lacks its library.
             if (error.name or "").partition(".")[0] != "mlx" and "libmlx" not in str(error):
                 raise
-            raise ModuleNotFoundError(f"mlx is missing: pip install '{_package()}'") from None
+            raise missing("mlx>=0.32" if sys.platform == "darwin" else "mlx[cpu]>=0.32") from None
         return Session(self._precision == "float16", self._custom_ops)
 
 
 def with_halves() -> Metal:
     return Metal("float16")
-
-
-def _package() -> str:
-    return "mlx>=0.32" if sys.platform == "darwin" else "mlx[cpu]>=0.32"

@@ -8,6 +8,7 @@ import numpy as np
 
 from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.precision import Precision, allows_float16
 
 if TYPE_CHECKING:
     from depute.delegates.nnapi.session import Session
@@ -16,12 +17,19 @@ _PREFERENCES = "low_power", "fast_single_answer", "sustained_speed"
 
 
 class Nnapi(Delegate):
-    """An Android phone's NPU, DSP or GPU, through NNAPI.
-
-    `accelerator_name` is one of `accelerators()`. Without it, an NPU or a DSP comes first, then a
-    GPU, and NNAPI's own CPU code is not used. `allow_fp16` lets float32 be computed in float16.
+    """Runs on an Android phone's NPU, DSP or GPU, through NNAPI.
 
     The library is opened at its first use, so that an interpreter can fall back if there is none.
+
+    Args:
+        accelerator_name: One of `accelerators()`. Without it, an NPU or a DSP comes first, then a
+            GPU, and NNAPI's own CPU code is not used.
+        precision: "float32", the default, or "float16" to let the driver compute in that.
+        preference: "fast_single_answer", "sustained_speed" or "low_power", for the driver.
+        allow_fp16: The older spelling of `precision="float16"`.
+
+    Raises:
+        ValueError: An argument has an unknown value, or the two spellings contradict each other.
     """
 
     name = "nnapi"
@@ -31,16 +39,16 @@ class Nnapi(Delegate):
         accelerator_name: str | None = None,
         allow_fp16: bool = False,
         preference: str = "fast_single_answer",
+        *,
+        precision: Precision | None = None,
     ) -> None:
         if not isinstance(accelerator_name, str | None):
             raise TypeError(f"accelerator_name is text or None, not {accelerator_name!r}")
-        if not isinstance(allow_fp16, bool | np.bool_):
-            raise TypeError(f"allow_fp16 is True or False, not {allow_fp16!r}")
         if preference not in _PREFERENCES:
             raise ValueError(f"preference is {' or '.join(_PREFERENCES)}, not {preference!r}")
-        if allow_fp16:
+        if is_relaxed := allows_float16(precision, allow_fp16=allow_fp16):
             self.name = "nnapi-fp16"
-        self._settings = accelerator_name, bool(allow_fp16), preference
+        self._settings = accelerator_name, is_relaxed, preference
 
     def __getstate__(self) -> dict[str, Any]:
         """It opens the library anew where it arrives."""
@@ -48,7 +56,7 @@ class Nnapi(Delegate):
 
     @staticmethod
     def accelerators() -> list[str]:
-        """The names of NNAPI's devices, the preferred first. Before Android 10 it names none."""
+        """Returns the names of NNAPI's devices, the preferred first, or none before Android 10."""
         from depute.delegates.nnapi.driver.devices import all_devices
         from depute.delegates.nnapi.driver.library import Library
 
@@ -56,11 +64,12 @@ class Nnapi(Delegate):
 
     @property
     def device(self) -> str:
+        """A description of the devices in use."""
         return self._session.description()
 
     @property
     def precision(self) -> str:
-        """It is "float16" if that is allowed and NNAPI has the option, or else "float32"."""
+        """ "float16" if that was asked for and NNAPI has the option, or else "float32"."""
         return "float16" if self._session.is_relaxed else "float32"
 
     @property
@@ -91,4 +100,4 @@ class Nnapi(Delegate):
 
 
 def with_halves() -> Nnapi:
-    return Nnapi(allow_fp16=True)
+    return Nnapi(precision="float16")

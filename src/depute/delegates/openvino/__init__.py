@@ -8,31 +8,43 @@ import numpy as np
 
 from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.precision import Precision, allows_float16
 
 if TYPE_CHECKING:
     from depute.delegates.openvino.bridge import Bridge
 
 
 class OpenVino(Delegate):
-    """Intel's NPU, GPU or CPU, through OpenVINO.
-
-    `device` is OpenVINO's name for one, such as "NPU" or "GPU.1". The default is the first of those
-    three that is present. `allow_precision_loss` computes in float16, if the device can. Without
-    it, a device that has no float32 gets only quantized nodes.
+    """Runs on Intel's NPU, GPU or CPU, through OpenVINO. Needs the extra `openvino`.
 
     OpenVINO is imported at the first use, so that an interpreter can fall back without it.
+
+    Args:
+        device: OpenVINO's name for one, such as "NPU" or "GPU.1". The default is the first of NPU,
+            GPU and CPU that is present.
+        precision: "float32", the default, or "float16" to compute in that where the device can.
+            With "float32", a device that lacks it gets only quantized nodes.
+        allow_precision_loss: The older spelling of `precision="float16"`.
+
+    Raises:
+        ValueError: The precision is unknown, or the two spellings contradict each other.
     """
 
     name = "openvino"
 
-    def __init__(self, device: str | None = None, allow_precision_loss: bool = False) -> None:
+    def __init__(
+        self,
+        device: str | None = None,
+        allow_precision_loss: bool = False,
+        *,
+        precision: Precision | None = None,
+    ) -> None:
         if not isinstance(device, str | None):
             raise TypeError(f"device is a name such as 'NPU', not {device!r}")
-        if not isinstance(allow_precision_loss, bool | np.bool_):
-            raise TypeError(f"allow_precision_loss is True or False, not {allow_precision_loss!r}")
-        if allow_precision_loss:
+        self._allows_loss = allows_float16(precision, allow_precision_loss=allow_precision_loss)
+        if self._allows_loss:
             self.name = "openvino-fp16"
-        self._wanted, self._allows_loss = device, bool(allow_precision_loss)
+        self._wanted = device
 
     def __getstate__(self) -> dict[str, Any]:
         """It finds a device anew where it arrives."""
@@ -40,6 +52,7 @@ class OpenVino(Delegate):
 
     @property
     def device(self) -> str:
+        """A description of the device that was chosen."""
         return self._bridge.description
 
     @property
@@ -50,6 +63,7 @@ class OpenVino(Delegate):
 
     @property
     def runs_on_cpu(self) -> bool:
+        """Whether the chosen device is the CPU."""
         return self._bridge.best.is_cpu
 
     is_software = runs_on_cpu
@@ -73,4 +87,4 @@ class OpenVino(Delegate):
 
 
 def with_halves() -> OpenVino:
-    return OpenVino(allow_precision_loss=True)
+    return OpenVino(precision="float16")

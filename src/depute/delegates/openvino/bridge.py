@@ -40,7 +40,7 @@ class Bridge:
             if device := self._device_for([node]):
                 offers.setdefault(device, []).append(node)
             else:
-                reasons[node] = f"the {self.best.name} has no float32: see allow_precision_loss"
+                reasons[node] = f"the {self.best.name} has no float32: pass precision='float16'"
         for device, offered in offers.items():
             reasons |= ask(offered, partial(_try, device), "")
         return [f"{node.op}: {reasons[node]}" if node in reasons else None for node in nodes]

@@ -7,15 +7,20 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from depute.errors import install_hint
 from depute.model import Node
 from depute.runtime.delegate import Delegate, Partition
 
 
 class Simd(Delegate):
-    """Native kernels, generated for each layer and for this CPU.
+    """The default delegate. Runs on the CPU, with native kernels generated for each layer.
 
-    With `flush_to_zero`, subnormal floats count as zero, which spares some CPUs a slow path.
-    Either way, the caller's floating-point state is as it was after each run.
+    Args:
+        flush_to_zero: Treat subnormal floats as zero, which spares some CPUs a slow path. Either
+            way, the caller's floating-point state is as it was after each run.
+
+    Raises:
+        ImportError: llvmlite is not installed.
     """
 
     name = "simd"
@@ -39,6 +44,7 @@ class Simd(Delegate):
 
     @property
     def device(self) -> str:
+        """A description of the CPU that kernels are generated for."""
         return self._target.device
 
     def refusal(self, node: Node) -> str | None:
@@ -56,7 +62,7 @@ class Simd(Delegate):
 
 def _missing_llvmlite() -> ImportError:
     """An interpreter passes over a `ModuleNotFoundError` in silence, and warns of any other."""
-    message = 'llvmlite is missing: pip install --only-binary llvmlite "llvmlite>=0.45"'
+    message = install_hint("llvmlite", "--only-binary", "llvmlite", "llvmlite>=0.45")
     # pip leaves it out on this Raspberry Pi kernel, since it cannot tell that Python has 64 bits.
     is_left_out_wrongly = "-v8" in platform.release() and sys.maxsize > 2**32
     return (ImportError if is_left_out_wrongly else ModuleNotFoundError)(message)

@@ -19,14 +19,20 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Seen:
-    """One run of one block. The arrays are copies."""
+    """One run of one block, as a patch's `watch` gets it. The arrays are copies.
 
-    kind: str  # "attention" or "ffn"
+    Attributes:
+        kind: "attention" or "ffn".
+        layer: The layer's number, from 0.
+        inputs: The block's inputs, named as the arguments of a function for it are.
+        output: The block's result.
+        weights: The model's own attention weights, [heads, tokens, keys]. None for an FFN.
+    """
+
+    kind: str
     layer: int
-    # By the names of the arguments that a function for the block has.
     inputs: Mapping[str, np.ndarray]
     output: np.ndarray
-    # [heads, tokens, keys], as the model's own attention has them. None for an FFN.
     weights: np.ndarray | None = None
 
 

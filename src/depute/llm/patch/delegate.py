@@ -23,10 +23,16 @@ _ROLES = "attention", "ffn", "watch"
 
 
 class Patch(Claiming):
-    """Replaces or watches the attention and feed-forward blocks of some layers, or of all.
+    """A delegate that replaces or watches a transformer's attention and feed-forward blocks.
 
-    `attention(queries, keys, values, mask)` and `ffn(hidden, weights)` return a block's result.
-    `watch(seen)` is called after each block.
+    Args:
+        attention: `attention(queries, keys, values, mask)` returns an attention block's result.
+        ffn: `ffn(hidden, weights)` returns a feed-forward block's. `weights` is an `FfnWeights`.
+        watch: `watch(seen)` is called with a `Seen` after each block.
+        layers: The numbers of the layers to patch. The default is all.
+
+    Raises:
+        TypeError: No function is given, or an argument is of the wrong type.
     """
 
     name = "patch"
@@ -56,7 +62,11 @@ class Patch(Claiming):
 
     @classmethod
     def from_file(cls, path: str | os.PathLike) -> "Patch":
-        """Runs a Python file, and takes what it calls `attention`, `ffn`, `watch` and `layers`."""
+        """Runs a Python file, and makes a patch of its `attention`, `ffn`, `watch` and `layers`.
+
+        Raises:
+            InputError: The file is missing, raises an error or defines none of the functions.
+        """
         name = os.fsdecode(path)
         if not os.path.isfile(name):
             raise InputError(f"{name}: there is no such file")

@@ -15,29 +15,38 @@ _matrices = weakref.WeakValueDictionary[tuple, np.ndarray]()
 
 
 class FfnWeights:
-    """A matrix is float32, [outputs, inputs], and is dequantized when it is first used."""
+    """A feed-forward block's weights, as a patch's `ffn` gets them.
+
+    Each matrix is float32, [outputs, inputs], read-only, and dequantized at its first use.
+
+    Attributes:
+        up_bias: The up projection's bias, or zeros if it has none.
+        down_bias: Likewise for the down projection.
+        gate_bias: Likewise for the gate. None if the block is not gated.
+    """
 
     def __init__(self, block: FfnBlock) -> None:
         self._block, self._held = block, dict[Projection, np.ndarray]()
-        # Each is zeros if the layer has none.
         self.up_bias, self.down_bias = read_only(block.up.bias()), read_only(block.down.bias())
         self.gate_bias = read_only(block.gate.bias()) if block.gate else None
 
     @property
     def gate(self) -> np.ndarray | None:
-        """None if the block is not gated."""
+        """The gate's matrix, or None if the block is not gated."""
         return self._matrix(self._block.gate) if self._block.gate else None
 
     @property
     def up(self) -> np.ndarray:
+        """The up projection's matrix."""
         return self._matrix(self._block.up)
 
     @property
     def down(self) -> np.ndarray:
+        """The down projection's matrix."""
         return self._matrix(self._block.down)
 
     def activation(self, x: np.ndarray) -> np.ndarray:
-        """The model's own, on an array of any shape."""
+        """Applies the model's activation function to an array of any shape."""
         return self._block.activation(x)
 
     def _matrix(self, part: Projection) -> np.ndarray:

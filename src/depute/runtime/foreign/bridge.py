@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from types import ModuleType
 
+from depute.errors import missing
 from depute.model import Node
 
 _TELEMETRY = "openvino_telemetry"
@@ -39,11 +40,6 @@ def import_quietly(name: str, requirement: str) -> ModuleType:
         finally:
             del sys.modules[_TELEMETRY]
             sys.modules.update(before)
-
-
-def missing(requirement: str) -> ModuleNotFoundError:
-    name = requirement.partition(">")[0]
-    return ModuleNotFoundError(f"{name} is missing: pip install '{requirement}'")
 
 
 def ask(
