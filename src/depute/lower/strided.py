@@ -94,3 +94,14 @@ def collapse(views: Sequence[S], start: int = 0, stop: int | None = None) -> lis
         )
         for view in views
     ]
+
+
+def for_reduction(source: S, axes: Sequence[int]) -> tuple[S, int, bool]:
+    """Orders a view's axes as [*kept, *reduced], dropping those of size 1 and merging the reduced.
+
+    Also returns how many axes are kept, and whether the source's innermost axis is one of them.
+    """
+    long_axes = [axis for axis, size in enumerate(source.shape) if size > 1]
+    kept = [axis for axis in long_axes if axis not in axes]
+    ordered = source.transposed([*kept, *(axis for axis in long_axes if axis in axes)])
+    return collapse([ordered], len(kept))[0], len(kept), bool(kept) and kept[-1] == long_axes[-1]

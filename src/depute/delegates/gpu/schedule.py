@@ -11,7 +11,7 @@ from depute.delegates.gpu.index import quads
 from depute.delegates.gpu.kernels.attention import attention, count_parts, merge
 from depute.delegates.gpu.kernels.batch_matmul import batch_matmul
 from depute.delegates.gpu.kernels.elementwise import elementwise
-from depute.delegates.gpu.kernels.indexed import gather, take_slice, update_slice
+from depute.delegates.gpu.kernels.indexed import gather, take_slice
 from depute.delegates.gpu.kernels.pool import pool
 from depute.delegates.gpu.kernels.reduce import Reduction, reduce
 from depute.delegates.gpu.kernels.resize import resize
@@ -19,10 +19,11 @@ from depute.delegates.gpu.kernels.softmax import softmax
 from depute.delegates.gpu.routine import PASS
 from depute.delegates.gpu.view import View
 from depute.delegates.gpu.workspace import Dispatch, Style, Workspace
+from depute.lower import movement
 from depute.lower import primitives as p
 from depute.lower.builder import scratch
-from depute.lower.expression import Result, stored_in, value_type
-from depute.lower.placement import choose_places, fills, moves
+from depute.lower.expression import Result, value_type
+from depute.lower.placement import choose_places
 from depute.runtime.delegate import Partition
 
 
@@ -39,15 +40,12 @@ def schedule(primitives: Sequence[p.Primitive], partition: Partition, style: Sty
 
 def _add(w: Workspace, primitive: p.Primitive) -> None:
     match primitive:
-        case p.Reshape(output, x):
-            source = w.dense(x).reshaped(output.shape)
-            if output in w.stored:
-                w.move(output, source, w.stored[output])
-            w.stored.setdefault(output, source)
+        case p.Reshape():
+            movement.reshape(w, primitive)
         case p.Copy():
-            _copy(w, primitive)
+            movement.copy(w, primitive)
         case p.UpdateSlice():
-            _update(w, primitive)
+            movement.update(w, primitive)
         case p.Map():
             w.emit(elementwise, w.epilogue(primitive))
         case p.Weighted():
@@ -76,22 +74,6 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
             w.emit(custom, source, views, target)
         case _:
             raise NotImplementedError(type(primitive).__name__)
-
-
-def _copy(w: Workspace, layer: p.Copy) -> None:
-    target = w.output(layer.output)
-    for part, value in fills(layer, target):
-        w.emit(elementwise, Epilogue(part, value))
-    for source, part in moves(layer, target, w.view, w.places):
-        w.move(layer.output, source, part)
-
-
-def _update(w: Workspace, layer: p.UpdateSlice) -> None:
-    output, target, axis = layer.output, w.output(layer.output), layer.checked_axis
-    w.move(output, w.view(layer.input), target)
-    faults = {} if axis is None else {axis: w.fault(layer.message)}
-    epilogue = Epilogue(target, stored_in(output, Result(value_type(output))))
-    w.emit(update_slice, w.view(layer.update), w.view(layer.start), faults, epilogue)
 
 
 def _reduce(w: Workspace, layer: p.Reduce) -> None:

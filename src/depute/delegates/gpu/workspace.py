@@ -8,15 +8,15 @@ import numpy as np
 
 from depute.delegates.gpu.epilogue import Epilogue
 from depute.delegates.gpu.kernels.elementwise import elementwise, pack
-from depute.delegates.gpu.kernels.indexed import Fault
+from depute.delegates.gpu.kernels.indexed import update_slice
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import FLOAT16, FLOAT32, INT32, Buffer, External, Flags, View
-from depute.lower.expression import Load, loaded, stored_in, value_type
-from depute.lower.primitives import Computed
+from depute.lower.expression import Expr, Load, loaded, stored_in, value_type
+from depute.lower.primitives import Computed, UpdateSlice
+from depute.lower.workspace import BaseWorkspace, Fault
 from depute.model import Tensor
 from depute.ops.helpers.checks import QUANTIZED
 from depute.ops.helpers.quantized import scale_of, zero_of
-from depute.ops.helpers.window import Region
 from depute.runtime.delegate import Partition
 
 
@@ -31,17 +31,15 @@ class Dispatch(NamedTuple):
     number: int = 0
 
 
-class Workspace:
+class Workspace(BaseWorkspace[View]):
     """Inner tensors are dense. A quantized one holds its steps from zero, as floats."""
 
+    stored: dict[Tensor, View]
+
     def __init__(self, partition: Partition, style: Style, halves: Collection[Tensor]) -> None:
+        super().__init__(Flags(4))
         (self.allows_halves, self._is_compact), self._halves = style, halves
         self.dispatches: list[Dispatch] = []
-        # What shaders may find wrong with their data. They go on safely, and leave a number.
-        self.error_messages: list[str] = []
-        self.flags = Flags(4)
-        # The tensors that are made right inside a larger one.
-        self.places: dict[Tensor, tuple[Tensor, Region]] = {}
         ends = (*partition.inputs, *partition.outputs)
         self.externals = [External(tensor.nbytes) for tensor in ends]
         self.stored = {
@@ -57,15 +55,19 @@ class Workspace:
         generate(shader := Shader(self._is_compact), *arguments)
         self.dispatches.append(Dispatch(shader))
 
-    def fault(self, message: str) -> Fault:
-        self.error_messages.append(message)
-        return Fault(self.flags, len(self.error_messages))
-
     def move(self, output: Tensor, source: View, target: View) -> None:
-        """`output` gives the scale, if the target is quantized."""
         source, target = source.squeezed(), target.squeezed()
         assert source.shape == target.shape
         self.emit(elementwise, Epilogue(target, stored_in(output, Load(output)), {output: source}))
+
+    def fill(self, target: View, value: Expr) -> None:
+        self.emit(elementwise, Epilogue(target, value))
+
+    def write_slice(
+        self, layer: UpdateSlice, faults: dict[int, Fault], target: View, value: Expr
+    ) -> None:
+        update, start = self.view(layer.update), self.view(layer.start)
+        self.emit(update_slice, update, start, faults, Epilogue(target, value))
 
     def pack_outputs(self) -> None:
         for tensor, target in self._to_pack.items():
@@ -95,13 +97,11 @@ class Workspace:
         view = View.dense(Buffer(tensor.size * dtype.itemsize), dtype, tensor.shape)
         return replace(view, scale=scale_of(tensor)) if tensor.type in QUANTIZED else view
 
-    def output(self, tensor: Tensor) -> View:
-        if tensor in self.places and tensor not in self.stored:
-            whole, region = self.places[tensor]
-            self.stored[tensor] = self.output(whole)[region]
-        elif tensor not in self.stored:
-            self.stored[tensor] = self.new(tensor)
-        return self.stored[tensor]
+    def allocate(self, tensor: Tensor) -> None:
+        self.stored[tensor] = self.new(tensor)
+
+    def alias(self, tensor: Tensor, view: View) -> None:
+        self.stored[tensor] = view
 
     def epilogue(self, primitive: Computed) -> Epilogue:
         output = self.output(primitive.output)

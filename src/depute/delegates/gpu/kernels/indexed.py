@@ -1,17 +1,12 @@
 """Reads and writes at indices that are data. Each index is held inside its axis before use."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from depute.delegates.gpu.epilogue import Epilogue, real
 from depute.delegates.gpu.index import Index, Int, quads
 from depute.delegates.gpu.shader import Shader
-from depute.delegates.gpu.view import Flags, View
-
-
-class Fault(NamedTuple):
-    flags: Flags
-    number: int
+from depute.delegates.gpu.view import View
+from depute.lower.workspace import Fault
 
 
 def gather(s: Shader, table: View, indices: View, fault: Fault, epilogue: Epilogue) -> None:

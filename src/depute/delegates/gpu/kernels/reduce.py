@@ -9,7 +9,7 @@ from depute.delegates.gpu.index import Int, quads
 from depute.delegates.gpu.routine import MOST_IN_A_TEAM
 from depute.delegates.gpu.shader import Shader, kind_of
 from depute.delegates.gpu.view import View
-from depute.lower.strided import collapse
+from depute.lower.strided import for_reduction
 
 JOIN: dict[str, Callable[[str, str], str]] = {
     "sum": "{} + {}".format,
@@ -48,11 +48,8 @@ class Reduction(NamedTuple):
 
     @classmethod
     def of(cls, source: View, axes: Sequence[int]) -> "Reduction":
-        long_axes = [axis for axis, size in enumerate(source.shape) if size > 1]
-        kept = [axis for axis in long_axes if axis not in axes]
-        ordered = source.transposed([*kept, *(axis for axis in long_axes if axis in axes)])
-        (ordered,) = collapse([ordered], len(kept))
-        return cls(ordered, ordered.shape[: len(kept)], bool(kept) and kept[-1] == long_axes[-1])
+        ordered, kept, keeps_lanes = for_reduction(source, axes)
+        return cls(ordered, ordered.shape[:kept], keeps_lanes)
 
     @property
     def grid(self) -> list[int]:

@@ -9,10 +9,11 @@ from depute.delegates.simd.kernels.indexed import gather, take_slice
 from depute.delegates.simd.kernels.reduce import reduce
 from depute.delegates.simd.kernels.resize import resize
 from depute.delegates.simd.kernels.softmax import softmax
-from depute.delegates.simd.schedule import attention, bands, layers, layout, movement, stages
+from depute.delegates.simd.schedule import attention, bands, layers, layout, stages
 from depute.delegates.simd.schedule.layout import Stored
 from depute.delegates.simd.schedule.stages import Stage
 from depute.delegates.simd.schedule.workspace import Workspace
+from depute.lower import movement
 from depute.lower import primitives as p
 from depute.lower.placement import choose_places
 from depute.model import Tensor

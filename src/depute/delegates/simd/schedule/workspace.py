@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from depute.delegates.simd.emit.epilogue import Epilogue
-from depute.delegates.simd.emit.kernel import Fault, Kernel
+from depute.delegates.simd.emit.kernel import Kernel
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.kernels.border import border
 from depute.delegates.simd.kernels.elementwise import elementwise
+from depute.delegates.simd.kernels.indexed import update_slice
 from depute.delegates.simd.kernels.transpose import transpose, turns_over
 from depute.delegates.simd.native.image import External, Flags
 from depute.delegates.simd.schedule import layout
@@ -17,25 +18,24 @@ from depute.delegates.simd.schedule.layout import Format, Stored
 from depute.delegates.simd.schedule.stages import Call, Stage
 from depute.delegates.simd.view import Buffer, View
 from depute.lower import primitives as p
-from depute.lower.expression import Load, Result, loaded, stored_in, value_type
+from depute.lower.expression import Expr, Load, Result, loaded, stored_in, value_type
+from depute.lower.workspace import BaseWorkspace, Fault
 from depute.model import Tensor
 from depute.ops.helpers.quantized import dequantize
-from depute.ops.helpers.window import Region
 
 
-class Workspace:
+class Workspace(BaseWorkspace[View]):
+    stored: dict[Tensor, Stored]
+
     def __init__(
         self, ends: Sequence[Tensor], isa: Isa, threads: int, aliases: Sequence[int] = ()
     ) -> None:
         """`aliases` has, for each of the ends, the position of the first with the same memory."""
+        super().__init__(Buffer(8, Flags()))
         self.isa, self.threads = isa, threads
         self.stages: list[Stage] = []
-        # What kernels may find wrong with their data. They go on safely, and leave a number.
-        self.error_messages: list[str] = []
-        self._flags = Buffer(8, Flags())
-        # Requests for the tensors that have no memory yet: a format, or a part of another tensor.
+        # The formats that layers request for tensors that have no memory yet.
         self.formats: dict[Tensor, Format] = {}
-        self.places: dict[Tensor, tuple[Tensor, Region]] = {}
         buffers = [Buffer(tensor.nbytes, External(i)) for i, tensor in enumerate(ends)]
         self.stored = {
             t: Stored(layout.external(t, buffers[alias], t.shape, t.dtype))
@@ -56,12 +56,7 @@ class Workspace:
     def emit(self, generate: Callable[..., None], *arguments: Any) -> None:
         self.add(self.kernel(generate, *arguments))
 
-    def fault(self, message: str) -> Fault:
-        self.error_messages.append(message)
-        return Fault(self._flags, len(self.error_messages))
-
     def move(self, output: Tensor, source: View, target: View) -> None:
-        """`output` gives the scale, if the target is quantized."""
         source, target = source.squeezed(), target.squeezed()
         assert source.shape == target.shape
         if source == target:
@@ -72,6 +67,15 @@ class Workspace:
         else:
             load = stored_in(output, Load(output))
             self.emit(elementwise, Epilogue(target, load, {output: source}))
+
+    def fill(self, target: View, value: Expr) -> None:
+        self.emit(elementwise, Epilogue(target, value))
+
+    def write_slice(
+        self, layer: p.UpdateSlice, faults: dict[int, Fault], target: View, value: Expr
+    ) -> None:
+        update, start = self.view(layer.update), self.view(layer.start)
+        self.emit(update_slice, update, start, faults, Epilogue(target, value))
 
     # Tensors
 
@@ -99,13 +103,11 @@ class Workspace:
     def format(self, tensor: Tensor) -> Format:
         return self.formats.get(tensor) or layout.plain_format(tensor, self.isa)
 
-    def output(self, tensor: Tensor) -> View:
-        if tensor in self.places and tensor not in self.stored:
-            whole, region = self.places[tensor]
-            self.stored[tensor] = Stored(self.output(whole)[region])
-        elif tensor not in self.stored:
-            self.stored[tensor] = self.new(tensor, self.format(tensor))
-        return self.view(tensor)
+    def allocate(self, tensor: Tensor) -> None:
+        self.stored[tensor] = self.new(tensor, self.format(tensor))
+
+    def alias(self, tensor: Tensor, view: View) -> None:
+        self.stored[tensor] = Stored(view)
 
     def epilogue(self, primitive: p.Computed) -> Epilogue:
         output = self.output(primitive.output)
