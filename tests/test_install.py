@@ -44,7 +44,7 @@ def test_a_parrot(source, tmp_path):
     assert shown.splitlines()[1].endswith("macaw") and "on simd" in shown
     assert "The model says: star" in call(bin / "depute", "demo", cwd=tmp_path)
     lacking = subprocess.run([bin / "depute", "trace", "."], capture_output=True, text=True)
-    assert lacking.returncode == 2 and 'pip install "lief' in lacking.stderr
+    assert lacking.returncode == 2 and 'pip install "dulwich' in lacking.stderr
 
 
 def test_the_oldest_dependencies_that_we_allow(tmp_path):

@@ -194,7 +194,7 @@ def tune_on_a_phone(depute):
 
 
 def trace(depute):
-    needs("lief", "tomli", "tree_sitter_java", "tree_sitter_kotlin")
+    needs("dulwich", "lief", "tomli", "tree_sitter_java", "tree_sitter_kotlin")
     zipfile.ZipFile(APP).extractall(depute.folder)
     yield from depute(TRACE)
 

@@ -20,6 +20,7 @@ from depute.cli.terminal import (
 )
 from depute.files import as_json as json_line
 from depute.files import visible
+from depute.runtime.delegation.chain import Request
 
 if TYPE_CHECKING:
     from depute.llm import Chat
@@ -68,7 +69,7 @@ def chat(
     try:
         with blaming(model):
             patches = [llm.Patch.from_file(patch)] if patch else []
-            delegates = [*patches, *(delegate or [])]
+            delegates: list[Request] = [*patches, *(delegate or [])]
             loaded = llm.load(model, tokenizer, delegates=delegates, num_threads=threads)
     except ModuleNotFoundError as error:
         raise BadInput(error) from None

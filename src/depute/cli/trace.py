@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from depute.trace.report import Trace
 
 _EXTRA = {
+    "dulwich": "dulwich>=1.0",
     "lief": "lief>=1.0",
     "tomli": "tomli>=2.0",
     "tree_sitter": "tree-sitter>=0.25",

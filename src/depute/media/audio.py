@@ -1,4 +1,8 @@
-"""WAV files. The standard library's reader takes neither float samples nor extensible headers."""
+"""Reads and resamples WAV files.
+
+The standard library reads neither float samples nor extensible headers. soundfile reads a streamed
+file, whose header has no length, as empty. soxr has no wheel for Alpine or Windows on Arm.
+"""
 
 import struct
 from dataclasses import dataclass

@@ -17,5 +17,5 @@ with suppress(metadata.PackageNotFoundError):  # tomli's compiled part has a nam
 datas = [*collect_data_files("depute", excludes=["system/pyinstaller"]), *copy_metadata("depute")]
 # An extra may be gigabytes, so being installed is no reason to include it. A program that imports
 # one of these, or is built with `--collect-all` for it, still gets it.
-excludedimports = """ai_edge_litert coremltools jinja2 lief mlx openvino sentencepiece tokenizers
-    tree_sitter tree_sitter_java tree_sitter_kotlin wgpu""".split()
+excludedimports = """ai_edge_litert coremltools dulwich jinja2 lief mlx openvino sentencepiece
+    tokenizers tree_sitter tree_sitter_java tree_sitter_kotlin wgpu""".split()

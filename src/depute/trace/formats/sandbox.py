@@ -2,6 +2,7 @@
 
 import atexit
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 from depute.system import child
@@ -29,6 +30,13 @@ def read(reader: Callable[P, R], size: int, /, *args: P.args, **kwargs: P.kwargs
         raise Damaged(f"damaged: its parser took over {seconds} s") from None
     except child.ChildCrashed:
         raise Damaged("damaged: its parser crashed") from None
+
+
+def attempt(reader: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R | None:
+    """Like `read`, for what a trace can do without: returns None if it is missing or damaged."""
+    with suppress(Damaged):
+        return read(reader, 0, *args, **kwargs)
+    return None
 
 
 def serve() -> None:

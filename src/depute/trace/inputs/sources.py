@@ -50,13 +50,14 @@ class EngineSource:
 
     @cached_property
     def commit(self) -> str | None:
-        return git.head(self.root)
+        return sandbox.attempt(git.head, self.root)
 
     def version(self, engine: Engine) -> tuple[str | None, str | None]:
         """Its version, and the tag or commit at which its lines are known to hold."""
         if self.commit:
             pattern = re.escape(engine.tag).replace(r"\{\}", r"(\d[\d.]*)")
-            tags = (re.fullmatch(pattern, tag) for tag in git.tags_at(self.root, self.commit))
+            names = sandbox.attempt(git.tags_at, self.root, self.commit) or ()
+            tags = (re.fullmatch(pattern, name) for name in names)
             if release := engine.release_at(self.commit) or next((t[1] for t in tags if t), None):
                 return release, engine.tag.format(release)
         if engine.version_file:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from depute.trace.formats import git
+from depute.trace.formats import git, sandbox
 from depute.trace.inputs.folders import Tree, real
 
 _VENDOR = re.compile(
@@ -34,13 +34,13 @@ def submodules(tree: Tree) -> list[Submodule]:
             sections.append((number, {}))
         elif sections:
             sections[-1][1][key] = value
-    pinned = git.pinned(tree.boundary) if sections else {}
+    pinned = (sandbox.attempt(git.pinned, tree.boundary) or {}) if sections else {}
     found = []
     for number, entries in sections:
         path = entries.get("path", "").rstrip("/")
         if path and tree.reach(folder := real(tree.boundary / path)):
             url = entries.get("url", "").rstrip("/").removesuffix(".git")
-            commit = git.head(folder) or pinned.get(path)
+            commit = sandbox.attempt(git.head, folder) or pinned.get(path)
             repository = "/".join(re.split("[/:]", url)[-2:])
             found.append(Submodule(folder, repository, commit, entries.get("branch"), number))
     return found
