@@ -1,7 +1,7 @@
 """The immutable graph. Tensors and nodes compare by identity."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -179,15 +179,6 @@ class Subgraph:
     outputs: tuple[Tensor, ...]
     name: str = ""
     stored: Fields | None = field(default=None, repr=False)
-
-    @classmethod
-    def around(
-        cls, nodes: Iterable[Node], inputs: Iterable[Tensor], outputs: Iterable[Tensor]
-    ) -> "Subgraph":
-        """The subgraph that holds just these nodes, such as a partition's."""
-        nodes, inputs, outputs = tuple(nodes), tuple(inputs), tuple(outputs)
-        used = (t for node in nodes for t in (*node.inputs, *node.outputs, *node.intermediates))
-        return cls(tuple(dict.fromkeys([*inputs, *used, *outputs])), nodes, inputs, outputs)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Operator:
     cost: Callable[[Node], int] | None = None
     reads_values: bool = True
     # The positions of the operands that it updates. Their new values follow its own outputs.
-    state: tuple[int, ...] = ()
+    state: Callable[[Node], Sequence[int]] = lambda _: ()
     # Whether it must run each time, and in order. Its kernel gets `Resources` after the node.
     has_effects: bool = False
 
@@ -101,9 +101,7 @@ def why_unknown(node: Node) -> str | None:
 
 
 def state_of(node: Node) -> list[Tensor]:
-    positions = known.state if (known := _find(node)) else ()
-    if node.kind == "LSTM" and node.options["kernel_type"] == "BASIC":
-        positions = (1, 4)
+    positions = known.state(node) if (known := _find(node)) else ()
     return [tensor for position in positions if (tensor := node.operand(position))]
 
 
@@ -148,16 +146,24 @@ def evaluate(
     if not has_effects(node) and not any(tensor.size for tensor in node.outputs):
         return [np.zeros(tensor.shape, tensor.dtype) for tensor in node.outputs]
     with _ReportedAs(InvokeError):
-        results = zip(_call(node, inputs, resources), node.outputs, strict=True)
+        results = zip(evaluate_unshaped(node, inputs, resources), node.outputs, strict=True)
         return [result.reshape(tensor.shape) for result, tensor in results]
 
 
 def evaluate_unshaped(
-    node: Node, inputs: Sequence[np.ndarray], resources: Resources | None = None
+    node: Node, inputs: Sequence[np.ndarray | None], resources: Resources | None
 ) -> list[np.ndarray]:
-    """For a node whose results have the last word on their shapes."""
-    with _ReportedAs(InvokeError):
-        return _call(node, inputs, resources)
+    """Runs a node, and leaves each result in the kernel's shape. Kernels see float16 as float32."""
+    known = _known(node)
+    operands = [x.astype("f") if x is not None and x.dtype.char == "e" else x for x in inputs]
+    for position in node.omitted:
+        operands.insert(position, None)
+    with _ReportedAs(InvokeError), np.errstate(all="ignore"):
+        found = known.kernel(node, *([resources] if known.has_effects else []), *operands)
+        results = found if isinstance(found, list) else [found]
+        if len(results) != len(node.outputs):
+            raise InvokeError(f"it gave {len(results)} results for {len(node.outputs)} outputs")
+        return [_typed(result, t.dtype) for result, t in zip(results, node.outputs, strict=True)]
 
 
 def cost(node: Node) -> int:
@@ -166,22 +172,6 @@ def cost(node: Node) -> int:
     if known and known.cost:
         return known.cost(node)
     return max((tensor.size for tensor in (*node.inputs[:1], *node.outputs)), default=0)
-
-
-def _call(
-    node: Node, inputs: Sequence[np.ndarray | None], resources: Resources | None
-) -> list[np.ndarray]:
-    """Kernels see float16 as float32."""
-    known = _known(node)
-    operands = [x.astype("f") if x is not None and x.dtype.char == "e" else x for x in inputs]
-    for position in node.omitted:
-        operands.insert(position, None)
-    with np.errstate(all="ignore"):
-        found = known.kernel(node, *([resources] if known.has_effects else []), *operands)
-        results = found if isinstance(found, list) else [found]
-        if len(results) != len(node.outputs):
-            raise InvokeError(f"it gave {len(results)} results for {len(node.outputs)} outputs")
-        return [_typed(result, t.dtype) for result, t in zip(results, node.outputs, strict=True)]
 
 
 def _typed(result: Any, dtype: np.dtype) -> np.ndarray:

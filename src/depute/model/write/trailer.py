@@ -3,6 +3,7 @@
 import io
 import struct
 import zipfile
+from typing import Any
 
 from depute.errors import ModelError
 from depute.model.write.builder import ALIGNMENT, File
@@ -78,19 +79,13 @@ class _View(io.RawIOBase):
         return data.tobytes()
 
 
-class _Appender:
+class _Appender(io.RawIOBase):
     def __init__(self, file: File) -> None:
         self._file = file
 
-    def write(self, piece: bytes) -> int:
+    def write(self, piece: Any) -> int:
         self._file.add(piece)
         return len(piece)
 
     def tell(self) -> int:
         return self._file.size
-
-    def flush(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

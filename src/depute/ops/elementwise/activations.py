@@ -17,12 +17,17 @@ from depute.ops.helpers.quantized import (
     is_quantized,
     quantize,
     rescale,
-    scale_of,
+    scale_ratio,
     stored_range,
     zero_of,
 )
 from depute.ops.helpers.tables import is_tabulated, table
 from depute.ops.registry import operator
+
+
+def logistic(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
 
 FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "ABS": np.abs,
@@ -33,7 +38,7 @@ FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "FLOOR": np.floor,
     "HARD_SWISH": lambda x: x * np.clip(x + 3, 0, 6) / 6,
     "LOG": np.log,
-    "LOGISTIC": lambda x: 1 / (1 + np.exp(-x)),
+    "LOGISTIC": logistic,
     "NEG": np.negative,
     "ROUND": np.rint,
     "RSQRT": lambda x: 1 / np.sqrt(x),
@@ -50,10 +55,6 @@ def _shape(node: Node, x: Tensor) -> Shape:
     takes_integers = node.op in ("ABS", "NEG", "SIGN", "SQUARE")
     (require_numbers if takes_integers else require_real)(x, node.outputs[0])
     return x.shape
-
-
-def _ratio(node: Node, factor: float = 1.0) -> float:
-    return scale_of(node.inputs[0]) * factor / scale_of(node.outputs[0])
 
 
 def _gelu(x: np.ndarray, approximate: bool) -> np.ndarray:
@@ -83,7 +84,7 @@ def clamp(node: Node, x: np.ndarray) -> np.ndarray:
     output = node.outputs[0]
     if not is_quantized(output):
         return np.clip(x, *BOUNDS[node.op])
-    steps = rescale(centred(node.inputs[0], x), _ratio(node))
+    steps = rescale(centred(node.inputs[0], x), scale_ratio(node))
     return np.clip(steps + zero_of(output), *stored_range(output, node.op))
 
 
@@ -93,4 +94,6 @@ def leaky_relu(node: Node, x: np.ndarray) -> np.ndarray:
     if not is_quantized(node.outputs[0]):
         return np.where(x > 0, x, x * alpha)
     x = centred(node.inputs[0], x)
-    return finish(node, np.where(x >= 0, rescale(x, _ratio(node)), rescale(x, _ratio(node, alpha))))
+    return finish(
+        node, np.where(x >= 0, rescale(x, scale_ratio(node)), rescale(x, scale_ratio(node, alpha)))
+    )

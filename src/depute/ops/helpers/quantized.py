@@ -33,6 +33,10 @@ def scales_of(node: Node) -> list[float]:
     return [scale_of(tensor) for tensor in (*node.inputs, *node.outputs)]
 
 
+def scale_ratio(node: Node, factor: float = 1.0) -> float:
+    return scale_of(node.inputs[0]) * factor / scale_of(node.outputs[0])
+
+
 def is_unit_interval(tensor: Tensor) -> bool:
     """Whether a 16-bit tensor spans -1 to 1, as nearly as LiteRT demands."""
     return abs(scale_of(tensor) * 2**15 - 1) <= 1e-3 and not zero_of(tensor)

@@ -27,22 +27,15 @@ def _shape(node: Node, x: Tensor) -> Shape:
     return x.shape
 
 
-@operator("SOFTMAX", shape=_shape)
+@operator("SOFTMAX", "LOG_SOFTMAX", shape=_shape)
 def softmax(node: Node, x: np.ndarray) -> np.ndarray:
     if integer_softmax.applies(node):
         return integer_softmax.evaluate(node, x)
     x = dequantize(node.inputs[0], x)
-    powers = np.exp((x - x.max(-1, keepdims=True)) * node.options["beta"])
-    return quantize(node.outputs[0], powers / powers.sum(-1, keepdims=True))
-
-
-@operator("LOG_SOFTMAX", shape=_shape)
-def log_softmax(node: Node, x: np.ndarray) -> np.ndarray:
-    if integer_softmax.applies(node):
-        return integer_softmax.evaluate(node, x)
-    x = dequantize(node.inputs[0], x)
     x = x - x.max(-1, keepdims=True)
-    return quantize(node.outputs[0], x - np.log(np.exp(x).sum(-1, keepdims=True)))
+    powers = np.exp(x * node.options.get("beta", 1))
+    total = powers.sum(-1, keepdims=True)
+    return quantize(node.outputs[0], powers / total if node.op == "SOFTMAX" else x - np.log(total))
 
 
 @operator("L2_NORMALIZATION", shape=_shape)

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from depute.model import Node, Shape, Tensor
+from depute.ops.elementwise.activations import logistic
 from depute.ops.helpers.checks import require, require_rank, require_shape, require_type
 from depute.ops.recurrent import lstm_integer, sequence
-from depute.ops.recurrent.lstm_cell import Cell, Gate, cells, check_cell
+from depute.ops.recurrent.lstm_cell import Cell, cells, check_cell
 from depute.ops.recurrent.sequence import Layout, Values, present
 from depute.ops.registry import operator
 
@@ -39,8 +40,14 @@ def _cost(node: Node) -> int:
     return layout.steps * layout.batch * sum(weights)
 
 
-@operator("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", shape=_shapes, cost=_cost, state=(18, 19))
-@operator("BIDIRECTIONAL_SEQUENCE_LSTM", shape=_shapes, cost=_cost, state=(35, 36, 37, 38))
+def _state(node: Node) -> tuple[int, ...]:
+    if node.op == "BIDIRECTIONAL_SEQUENCE_LSTM":
+        return 35, 36, 37, 38
+    return (1, 4) if is_basic(node) else (18, 19)
+
+
+@operator("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", shape=_shapes, cost=_cost, state=_state)
+@operator("BIDIRECTIONAL_SEQUENCE_LSTM", shape=_shapes, cost=_cost, state=_state)
 def lstm(node: Node, *arrays: np.ndarray) -> list[np.ndarray]:
     if is_basic(node):
         return _basic(*arrays[:5])
@@ -58,50 +65,37 @@ def lstm(node: Node, *arrays: np.ndarray) -> list[np.ndarray]:
     return sequence.both_directions(node, outputs) + states
 
 
-def _logistic(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
-
-
 def _clipped(x: np.ndarray, limit: float) -> np.ndarray:
     return np.maximum(np.fmin(x, limit), -limit) if limit > 0 else x
 
 
-def _float_gate(gate: Gate, values: Values) -> Callable[..., np.ndarray]:
-    products = [values.product(weights) for weights in gate.weights]
-    recur, diagonal = values.product(gate.recurrent), len(gate.recurrent.shape) == 1
-
-    def total(inputs: list[np.ndarray], hidden: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        sums = hidden * values.real(gate.recurrent) if diagonal else recur(hidden)
-        sums = sum((product(x) for product, x in zip(products, inputs, strict=True)), sums)
-        if gate.peephole:
-            sums = sums + memory * values.real(gate.peephole)
-        if gate.norm:
-            spread = np.sqrt(sums.var(1, keepdims=True) + 1e-8)
-            sums = (sums - sums.mean(1, keepdims=True)) / spread * values[gate.norm].ravel()
-        return sums + values[gate.bias].ravel()
-
-    return total
-
-
 def _float_step(node: Node, cell: Cell, values: Values) -> Step:
-    gates = {name: _float_gate(gate, values) for name, gate in cell.gates.items()}
-    project = values.product(cell.projection) if cell.projection else None
-
     def step(
         inputs: list[np.ndarray], hidden: np.ndarray, memory: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        forget = _logistic(gates["forget"](inputs, hidden, memory))
-        admit = (
-            _logistic(gates["input"](inputs, hidden, memory)) if "input" in gates else 1 - forget
-        )
-        news = sequence.activated(node, gates["cell"](inputs, hidden, memory))
-        memory = _clipped(forget * memory + admit * news, node.options["cell_clip"])
-        shown = _logistic(gates["output"](inputs, hidden, memory)) * sequence.activated(
-            node, memory
-        )
-        if project:
+        def gate(name: str, memory: np.ndarray) -> np.ndarray:
+            g = cell.gates[name]
+            if len(g.recurrent.shape) == 1:
+                sums = hidden * values.real(g.recurrent)
+            else:
+                sums = values.product(hidden, g.recurrent)
+            sums = sum(map(values.product, inputs, g.weights), sums)
+            if g.peephole:
+                sums = sums + memory * values.real(g.peephole)
+            if g.norm:
+                spread = np.sqrt(sums.var(1, keepdims=True) + 1e-8)
+                sums = (sums - sums.mean(1, keepdims=True)) / spread * values[g.norm].ravel()
+            sums = sums + values[g.bias].ravel()
+            return sequence.activated(node, sums) if name == "cell" else logistic(sums)
+
+        forget = gate("forget", memory)
+        admit = gate("input", memory) if "input" in cell.gates else 1 - forget
+        memory = _clipped(forget * memory + admit * gate("cell", memory), node.options["cell_clip"])
+        shown = gate("output", memory) * sequence.activated(node, memory)
+        if cell.projection:
             bias = values[cell.projection_bias].ravel() if cell.projection_bias else 0
-            shown = _clipped(project(shown) + bias, node.options["proj_clip"])
+            projected = values.product(shown, cell.projection) + bias
+            shown = _clipped(projected, node.options["proj_clip"])
         return shown, memory
 
     return step
@@ -128,6 +122,6 @@ def _basic(*operands: np.ndarray) -> list[np.ndarray]:
     joined = np.hstack([x, hidden])
     sums = joined @ weights.T + bias
     admit, news, forget, show = np.split(sums, 4, 1)
-    memory = _logistic(admit) * np.tanh(news) + _logistic(forget) * memory
-    hidden = _logistic(show) * np.tanh(memory)
+    memory = logistic(admit) * np.tanh(news) + logistic(forget) * memory
+    hidden = logistic(show) * np.tanh(memory)
     return [hidden, memory, joined, sums, hidden, memory]

@@ -55,19 +55,19 @@ def _cost(node: Node) -> int:
     return layout.steps * layout.batch * each
 
 
-@operator("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", shape=_shapes, cost=_cost, state=(4,))
-@operator("BIDIRECTIONAL_SEQUENCE_RNN", shape=_shapes, cost=_cost, state=(4, 8))
+@operator("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", shape=_shapes, cost=_cost, state=lambda _: (4,))
+@operator("BIDIRECTIONAL_SEQUENCE_RNN", shape=_shapes, cost=_cost, state=lambda _: (4, 8))
 def rnn(node: Node, *arrays: np.ndarray | None) -> list[np.ndarray]:
     values, layout = Values(node, arrays), Layout.of(node, node.inputs[0])
     outputs, states = [], []
     for cell in cells(node):
-        order, recur = -1 if cell.backward else 1, values.product(cell.recurrent)
-        fed = values[cell.bias].ravel()
+        order, fed = -1 if cell.backward else 1, values[cell.bias].ravel()
         for source, weights in cell.sources:
-            fed = fed + values.product(weights)(layout.by_step(values[source]))
+            fed = fed + values.product(layout.by_step(values[source]), weights)
         history = [values[cell.state].reshape(layout.batch, -1)]
         for step in fed[::order]:
-            history.append(sequence.activated(node, step + recur(history[-1])))
+            sums = step + values.product(history[-1], cell.recurrent)
+            history.append(sequence.activated(node, sums))
         outputs.append(layout.joined(history[1:][::order]))
         states.append(history[-1])
     return sequence.both_directions(node, outputs) + states

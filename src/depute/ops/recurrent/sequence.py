@@ -1,6 +1,6 @@
 """What recurrent layers share: the order of their axes, their activations and their products."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,21 +18,20 @@ class Values:
     def __init__(self, node: Node, arrays: Sequence[np.ndarray | None]) -> None:
         self._arrays = {t: x for t, x in zip(node.operands, arrays, strict=True) if x is not None}
         self._asymmetric = node.options["asymmetric_quantize_inputs"]
+        self._real: dict[Tensor, np.ndarray] = {}
 
     def __getitem__(self, tensor: Tensor | None) -> np.ndarray:
         return self._arrays[tensor]
 
     def real(self, tensor: Tensor) -> np.ndarray:
-        return hybrid.real_weights(tensor, self[tensor])
+        if tensor not in self._real:
+            self._real[tensor] = hybrid.real_weights(tensor, self[tensor])
+        return self._real[tensor]
 
-    def product(self, weights: Tensor) -> Callable[[np.ndarray], np.ndarray]:
-        """The function that multiplies rows by these weights."""
-        matrix = self.real(weights).T
-        if weights.dtype.kind == "f":
-            return lambda x: x @ matrix
-        return lambda x: (
-            hybrid.rounded(x, len(matrix), self._asymmetric).astype(np.float32) @ matrix
-        )
+    def product(self, rows: np.ndarray, weights: Tensor) -> np.ndarray:
+        if weights.dtype.kind != "f":
+            rows = hybrid.rounded(rows, weights.shape[-1], self._asymmetric).astype(np.float32)
+        return rows @ self.real(weights).T
 
 
 @dataclass(frozen=True)

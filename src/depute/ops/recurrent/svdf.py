@@ -45,7 +45,7 @@ def _shapes(
     return [(x.shape[0], filters // rank), state.shape]
 
 
-@operator("SVDF", shape=_shapes, state=(4,))
+@operator("SVDF", shape=_shapes, state=lambda _: (4,))
 def svdf(node: Node, *arrays: np.ndarray | None) -> list[np.ndarray]:
     values, (x, features, times), state = Values(node, arrays), node.inputs[:3], node.inputs[-1]
     output, quantized = node.outputs[0], is_quantized(x)
@@ -53,7 +53,7 @@ def svdf(node: Node, *arrays: np.ndarray | None) -> list[np.ndarray]:
         sums = centred(x, values[x]) @ values[features].T.astype(np.int64)
         newest = rescale(sums, _ratio(x, features, state)).clip(-(2**15), 2**15 - 1)
     else:
-        newest = values.product(features)(values[x])
+        newest = values.product(values[x], features)
     older = values[state].reshape(x.shape[0], *times.shape)[..., 1:]
     memory = np.concatenate([older, newest[..., None]], -1)
     weighted = memory * (values[times] if quantized else values.real(times))

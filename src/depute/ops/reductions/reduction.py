@@ -28,6 +28,7 @@ from depute.ops.helpers.quantized import (
     rescale,
     rescale_wide,
     scale_of,
+    scale_ratio,
 )
 from depute.ops.registry import operator
 
@@ -48,10 +49,6 @@ def _shape(node: Node, x: Tensor, axes: Tensor) -> Shape:
     return tuple(1 if i in reduced else size for i, size in sizes if keep or i not in reduced)
 
 
-def _ratio(node: Node) -> float:
-    return scale_of(node.inputs[0]) / scale_of(node.outputs[0])
-
-
 def _sum(node: Node, x: np.ndarray) -> np.ndarray:
     if is_quantized(node.inputs[0]):
         x = centred(node.inputs[0], x)
@@ -61,7 +58,7 @@ def _sum(node: Node, x: np.ndarray) -> np.ndarray:
 @operator("SUM", shape=_shape)
 def total(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
     sums = _sum(node, x)
-    return finish(node, rescale(sums, _ratio(node))) if is_quantized(node.inputs[0]) else sums
+    return finish(node, rescale(sums, scale_ratio(node))) if is_quantized(node.inputs[0]) else sums
 
 
 @operator("MEAN", shape=_shape)
@@ -70,7 +67,7 @@ def mean(node: Node, x: np.ndarray, _: np.ndarray) -> np.ndarray:
     if not is_quantized(node.inputs[0]):
         return sums / count if x.dtype.kind == "f" else np.sign(sums) * (np.abs(sums) // count)
     # LiteRT folds the division into the multiplier, at as many bits as will fit.
-    multiplier, shift = fixed_point(_ratio(node))
+    multiplier, shift = fixed_point(scale_ratio(node))
     extra = min(count.bit_length() - 1, 32, 31 + int(shift))
     return finish(node, multiply(sums, (multiplier << extra) // count, shift - extra))
 

@@ -17,6 +17,7 @@ from depute.ops.helpers.checks import (
 )
 from depute.ops.helpers.quantized import dequantize
 from depute.ops.registry import operator
+from depute.ops.vision.suppression import iou
 
 
 @dataclass(frozen=True)
@@ -102,16 +103,11 @@ def _decode(codes: np.ndarray, anchors: np.ndarray, options: _Options) -> np.nda
 def _suppress(boxes: np.ndarray, scores: np.ndarray, options: _Options, limit: int) -> list[int]:
     candidates = np.flatnonzero(scores >= np.float32(options.nms_score_threshold))
     candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
-    top, left, bottom, right = boxes[candidates].T.copy()
-    areas = (bottom - top) * (right - left)
-    is_left, is_solid, kept = np.ones(len(candidates), bool), areas > 0, list[int]()
+    edges = boxes[candidates].T.copy()
+    is_left, kept = np.ones(len(candidates), bool), list[int]()
     while len(kept) < limit and is_left.any():
         best = is_left.argmax()
         kept.append(int(candidates[best]))
-        height = np.minimum(bottom[best], bottom) - np.maximum(top[best], top)
-        width = np.minimum(right[best], right) - np.maximum(left[best], left)
-        shared = np.maximum(height, 0) * np.maximum(width, 0)
-        overlaps = shared / (areas[best] + areas - shared) > np.float32(options.nms_iou_threshold)
-        is_left &= ~(is_solid & is_solid[best] & overlaps)
+        is_left &= ~(iou(edges[:, best], edges) > np.float32(options.nms_iou_threshold))
         is_left[best] = False
     return kept

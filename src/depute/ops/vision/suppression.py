@@ -8,6 +8,15 @@ from depute.ops.helpers.checks import integers, require, require_scalar, require
 from depute.ops.registry import operator
 
 
+def iou(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Returns intersection over union. Each has (top, left, bottom, right) on its first axis."""
+    height = np.minimum(box[2], boxes[2]) - np.maximum(box[0], boxes[0])
+    width = np.minimum(box[3], boxes[3]) - np.maximum(box[1], boxes[1])
+    shared = np.maximum(height, 0) * np.maximum(width, 0)
+    own, others = ((each[2] - each[0]) * (each[3] - each[1]) for each in (box, boxes))
+    return np.where(shared > 0, shared / (own + others - shared), 0)
+
+
 def _shapes(
     node: Node,
     boxes: Tensor,
@@ -43,16 +52,15 @@ def suppress(
     softness = 0 if sigma is None else sigma.item()
     if softness < 0:
         raise InvokeError("its sigma is negative")
-    near, far = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
-    areas, scores, count = (far - near).prod(1), scores.copy(), 0
+    corners = boxes[:, :2], boxes[:, 2:]
+    edges = np.hstack([np.minimum(*corners), np.maximum(*corners)]).T
+    scores, count = scores.copy(), 0
     chosen, best_scores = np.zeros(limit.item(), np.int32), np.zeros(limit.item(), np.float32)
     left = np.flatnonzero(scores > threshold.item())
     while count < len(chosen) and len(left):
         best = left[scores[left].argmax()]
         chosen[count], best_scores[count], count = best, scores[best], count + 1
-        sides = np.minimum(far[best], far[left]) - np.maximum(near[best], near[left])
-        shared = sides.clip(0).prod(1)
-        shares = np.where(shared > 0, shared / (areas[best] + areas[left] - shared), 0)
+        shares = iou(edges[:, best], edges[:, left])
         if softness:
             scores[left] *= np.exp(-0.5 / softness * shares**2)
         left = left[(left != best) & (shares < overlap.item()) & (scores[left] > threshold.item())]
