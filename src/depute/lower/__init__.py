@@ -1,5 +1,8 @@
 """Rewrites operators into a few primitives, and fuses them, so that back ends stay small."""
 
+from collections.abc import Callable
+
+from depute.errors import PrepareError
 from depute.lower.attention import pattern, rule
 from depute.lower.builder import Builder, Unsupported
 from depute.lower.capabilities import Capabilities
@@ -10,7 +13,7 @@ from depute.lower.rules import add_node
 from depute.model import Node
 from depute.runtime.delegate import Partition
 
-__all__ = ["Capabilities", "Unsupported", "lower", "lower_node"]
+__all__ = ["Capabilities", "Unsupported", "lower", "lower_node", "refusal_of"]
 
 
 def lower(partition: Partition, capabilities: Capabilities) -> list[Primitive]:
@@ -39,3 +42,12 @@ def lower_node(node: Node, capabilities: Capabilities) -> list[Primitive]:
     """Returns one node's primitives, unfused. Raises `Unsupported`, with the reason to refuse."""
     add_node(builder := Builder(capabilities), node)
     return builder.primitives
+
+
+def refusal_of(node: Node, check: Callable[[Node], object]) -> str | None:
+    """Returns what the check raises against the node as a delegate's refusal, or None."""
+    try:
+        check(node)
+    except (Unsupported, PrepareError) as error:
+        return f"{node.op}: {str(error).removeprefix(f'{node.op}: ')}"
+    return None

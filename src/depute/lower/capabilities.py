@@ -17,5 +17,5 @@ class Capabilities(NamedTuple):
     block_multiple: int | None = None
     # Whether it runs a primitive that fusion has enlarged.
     takes_fused: Fits = lambda _: True
-    # Its own primitive for a custom operator, if it has one.
-    custom: Callable[[Node], Primitive | None] = lambda _: None
+    # Given a custom operator, it returns the `code` of a `Custom`, or None if it has none.
+    custom_code: Callable[[Node], object] = lambda _: None

@@ -1,6 +1,8 @@
 """Where the parts of a copy lie, so that a back end can do without the copy itself."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeVar
 
 from depute.lower.expression import Const, Expr, stored_in, value_type
 from depute.lower.primitives import Computed, Copy, Primitive, count_reads
@@ -8,6 +10,8 @@ from depute.lower.strided import S
 from depute.model import Tensor
 from depute.ops.helpers.quantized import same_grid
 from depute.ops.helpers.window import Region
+
+T = TypeVar("T")
 
 
 def choose_places(
@@ -46,6 +50,18 @@ def moves(
             source = view(piece.source)[piece.take]
             source = source if piece.order is None else source.transposed(piece.order)
             yield source, target[piece.put]
+
+
+def joined(
+    pieces: Sequence[tuple[list[range], T]], concatenate: Callable[[list[T], int], T], axis: int = 0
+) -> T:
+    """Concatenates the cells of a grid. Each comes with the range that it fills along each axis."""
+    if len(pieces) == 1:
+        return pieces[0][1]
+    rows = defaultdict(list)
+    for place, value in pieces:
+        rows[place[axis].start].append((place, value))
+    return concatenate([joined(rows[at], concatenate, axis + 1) for at in sorted(rows)], axis)
 
 
 def _around(inside: Region, shape: Sequence[int]) -> Iterator[Region]:

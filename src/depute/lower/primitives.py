@@ -6,9 +6,9 @@ padding is real zero.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from depute.lower.expression import Expr, loaded
 from depute.lower.strided import Strided, dense_strides
@@ -299,6 +299,25 @@ class Loop(Primitive):
         own = {*self.items, *(c.before for c in self.carries), *(p.output for p in self.body)}
         shared = (tensor for p in self.body for tensor in p.reads() if tensor not in own)
         return [*(carry.initial for carry in self.carries), *self.items.values(), *shared]
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(Primitive):
+    """A custom operator, with the user's code for it. It writes all of the node's outputs."""
+
+    node: Node
+    code: Any
+
+    def reads(self) -> list[Tensor]:
+        return [*self.node.inputs]
+
+
+def with_bodies(primitives: Iterable[Primitive]) -> Iterator[Primitive]:
+    """Yields each primitive, and after a loop those of its body."""
+    for primitive in primitives:
+        yield primitive
+        if isinstance(primitive, Loop):
+            yield from with_bodies(primitive.body)
 
 
 def roundable(nodes: Iterable[Node], primitives: Iterable[Primitive]) -> set[Tensor]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from depute.model import Shape
-from depute.ops.helpers.window import Region
+from depute.ops.helpers.window import Region, ranges
 
 S = TypeVar("S", bound="Strided")
 
@@ -33,12 +33,11 @@ class Strided:
         return all(size == 1 or stride == dense for size, stride, dense in triples)
 
     def __getitem__(self: S, region: Region) -> S:
-        parts = [*region, *[slice(None)] * (len(self.shape) - len(region))]
-        ranges = [range(size)[part] for size, part in zip(self.shape, parts, strict=True)]
-        pairs = list(zip(ranges, self.strides, strict=True))
+        parts = ranges(self.shape, region)
+        pairs = list(zip(parts, self.strides, strict=True))
         start = self.start + sum(taken.start * stride for taken, stride in pairs)
         strides = tuple(taken.step * stride for taken, stride in pairs)
-        return self._changed(shape=tuple(map(len, ranges)), strides=strides, start=start)
+        return self._changed(shape=tuple(map(len, parts)), strides=strides, start=start)
 
     def transposed(self: S, order: Sequence[int]) -> S:
         """Axes that `order` leaves out stay at index 0."""

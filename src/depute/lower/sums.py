@@ -16,9 +16,7 @@ TOO_DEEP = "its sums could outgrow 32 bits"
 
 def check_sums(primitives: Iterable[p.Primitive]) -> None:
     """A sum may wrap on the way, as long as it ends in range."""
-    for primitive in primitives:
-        if isinstance(primitive, p.Loop):
-            check_sums(primitive.body)
+    for primitive in p.with_bodies(primitives):
         if isinstance(primitive, p.Weighted) and primitive.input.type != "FLOAT32":
             _check_layer(primitive)
 

@@ -39,20 +39,24 @@ def cached(subject: tuple, make: Callable[[], Any], keep: Callable[[], bool] = l
     return value
 
 
-def folder() -> str | None:
-    """None if there is to be no cache, or if another user could plant code in it."""
+def folder(inner: str = "") -> str | None:
+    """Returns the cache's folder, or this one inside it.
+
+    It is None if there is to be no cache, or if another user could plant code in it.
+    """
     root = os.environ.get("DEPUTE_CACHE") or _default_root()
     if root is None or root.lower() == "off":
         return None
     path = os.path.join(os.path.expanduser(root), "kernels")
-    try:
+    with suppress(OSError):
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         os.makedirs(path, 0o700, exist_ok=True)
         status = os.stat(path)
-    except OSError:
-        return None
-    is_shared = sys.platform != "win32" and status.st_mode & 0o077
-    return path if _is_ours(status) and not is_shared else None
+        if _is_ours(status) and (sys.platform == "win32" or not status.st_mode & 0o077):
+            if inner:
+                os.makedirs(path := os.path.join(path, inner), 0o700, exist_ok=True)
+            return path
+    return None
 
 
 def _default_root() -> str | None:

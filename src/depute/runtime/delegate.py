@@ -126,3 +126,11 @@ class Claiming(Delegate):
 
     def claims(self, nodes: Sequence[Node], kept: Collection[Tensor]) -> Iterable[Claim]:
         raise NotImplementedError
+
+
+def alone(nodes: Sequence[Node]) -> Partition:
+    """Returns the nodes as a partition whose outputs are the results that none of them reads."""
+    made = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
+    read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
+    inputs = tuple(tensor for tensor in read if tensor not in made and tensor.data is None)
+    return Partition(tuple(nodes), inputs, tuple(tensor for tensor in made if tensor not in read))

@@ -36,7 +36,7 @@ def test_the_cpu_back_end_is_labelled():
 
 
 def test_a_bad_argument():
-    with pytest.raises(ValueError, match="float32 or float16, not 'half'"):
+    with pytest.raises(ValueError, match="float16 or float32, not 'half'"):
         Metal("half")
     with pytest.raises(TypeError, match="'Atan'] is a str, not a function or a Metal kernel"):
         Metal(custom_ops={"Atan": "atan(x)"})

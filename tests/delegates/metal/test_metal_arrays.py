@@ -187,11 +187,10 @@ def test_a_metal_kernel_runs_only_on_metal(forget_registrations):
 def test_mlx_accepts_the_call_of_a_metal_kernel():
     """An export records a kernel even where it cannot run."""
     mx, node, recorded = mlx(), around().nodes[1], []
-    lowered = pytest.importorskip("depute.delegates.metal.custom").lower_custom(
-        node, rows_kernel(), has_metal=True
-    )
+    custom = pytest.importorskip("depute.delegates.metal.custom")
+    function = custom.custom_code({node.op: rows_kernel()}, has_metal=True, node=node)
     inputs = mx.zeros((3, 5)), mx.array([2, 0])
-    mx.export_function(recorded.append, lambda *inputs: lowered.call(inputs), *inputs)
+    mx.export_function(recorded.append, lambda *inputs: function(*inputs), *inputs)
     (kernel,) = (each for each in recorded if each.get("name") == "CustomKernel")
     assert "y[i] = T(3)" in kernel["arguments"][1]
     assert [output[1:] for output in kernel["outputs"]] == [((2, 5), mx.float32)]

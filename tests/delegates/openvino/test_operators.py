@@ -96,7 +96,7 @@ def test_a_transpose_before_a_pointwise_convolution():
     assert owners(it) == ["openvino"] * 2
     # Other devices get the weights as they are, and so are not given the transpose.
     elsewhere = OpenVino("CPU")
-    elsewhere._bridge.best.is_cpu = False
+    elsewhere._session.best.is_cpu = False
     assert_close(g.run(it := g.open(delegates=[elsewhere, "reference"])), g.expected())
     assert owners(it) == ["reference", "openvino"]
 

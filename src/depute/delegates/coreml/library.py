@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from depute.errors import install_hint
+from depute.runtime.foreign.bridge import hidden
 
 # It imports each of these that is installed, to convert their models.
 _FRAMEWORKS = """tensorflow torch torchvision torchaudio torchao executorch transformers sklearn
@@ -29,7 +30,8 @@ def coremltools(without_frameworks: bool = False) -> Any:
         if "coremltools" not in sys.modules:
             stack.enter_context(quietly())
             stack.enter_context(_without_output())
-            stack.enter_context(_hidden(_FRAMEWORKS if without_frameworks else []))
+            if without_frameworks:
+                stack.enter_context(hidden([n for n in _FRAMEWORKS if n not in sys.modules]))
         try:
             import coremltools
         except ModuleNotFoundError as error:
@@ -59,17 +61,6 @@ def quietly() -> Iterator[None]:
             yield
         finally:
             logger.setLevel(level)
-
-
-@contextmanager
-def _hidden(names: list[str]) -> Iterator[None]:
-    absent = [name for name in names if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        for name in absent:
-            del sys.modules[name]
 
 
 @contextmanager

@@ -9,8 +9,9 @@ import numpy as np
 from depute.delegates.gpu.backends import backend_named
 from depute.errors import missing
 from depute.model import Node
-from depute.runtime.delegate import Binding, Delegate, Partition
+from depute.runtime.delegate import Binding
 from depute.runtime.precision import Precision, allows_float16
+from depute.runtime.session import SessionDelegate
 
 if TYPE_CHECKING:
     from depute.delegates.gpu.device.session import Session
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _PREFERENCES = "fast_single_answer", "sustained_speed"
 
 
-class Gpu(Delegate):
+class Gpu(SessionDelegate):
     """Runs on a GPU, through Vulkan, Metal, Direct3D 12 or OpenGL ES. Needs the extra `gpu`.
 
     The device is opened at its first use, so that an interpreter can fall back if there is none.
@@ -59,8 +60,7 @@ class Gpu(Delegate):
         self._custom_ops = dict(custom_ops or {})
 
     def __getstate__(self) -> dict[str, Any]:
-        """It finds a device anew where it arrives."""
-        state = {name: value for name, value in vars(self).items() if name != "_session"}
+        state = super().__getstate__()
         return state if isinstance(self._adapter, str) else state | {"_adapter": None}
 
     @property
@@ -86,19 +86,10 @@ class Gpu(Delegate):
         return self._session.device.handle
 
     def refusal(self, node: Node) -> str | None:
-        return self._session.compiler.refusal(node)
-
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
-        return self._session.prepare(partition, inputs, outputs)
+        return self._session.refusal(node)
 
     def bind(self, array: np.ndarray, buffer: Any) -> Binding:
         return self._session.bind(array, buffer)
-
-    def close(self) -> None:
-        if session := vars(self).pop("_session", None):
-            session.close()
 
     @cached_property
     def _session(self) -> "Session":

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from depute.delegates.gpu.custom import Custom, CustomOps, lower_custom
+from depute.delegates.gpu.custom import CustomOps, custom_code
 from depute.delegates.gpu.kernels.attention import MAX_WIDTH
 from depute.delegates.gpu.schedule import schedule
 from depute.delegates.gpu.shader import Shader
@@ -13,7 +14,7 @@ from depute.lower import Capabilities, Unsupported, lower, lower_node
 from depute.lower import primitives as p
 from depute.lower.expression import Convert, Lookup, walk
 from depute.model import Node, Tensor
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Partition, alone
 
 # Each piece, phase and pass is a dispatch.
 MAX_PIECES, MAX_PASSES = 1024, 4096
@@ -30,35 +31,28 @@ class Compiler:
     style: Style
     custom_ops: CustomOps
 
-    def refusal(self, node: Node) -> str | None:
-        """Returns why the node cannot run alone, or None. Fusion keeps within the same limits."""
-        try:
-            primitives = lower_node(node, self._capabilities)
-        except Unsupported as error:
-            return str(error)
-        reason = next(_obstacles(node, primitives), None)
-        if reason is None:
-            inputs = tuple(dict.fromkeys(t for t in node.inputs if t.data is None))
-            reason = self._excess(primitives, Partition((node,), inputs, node.outputs))
-        return reason and f"{node.op}: {reason}"
+    def check(self, node: Node) -> None:
+        """Raises `Unsupported` unless the node can run alone. Fusion keeps to the same limits."""
+        primitives = lower_node(node, self._capabilities)
+        if reason := next(_obstacles(node, primitives), None):
+            raise Unsupported(reason)
+        if reason := self._excess(primitives, alone([node])):
+            raise Unsupported(reason)
 
     def compile(self, partition: Partition) -> Workspace:
         return schedule(lower(partition, self._capabilities), partition, self.style)
 
     @property
     def _capabilities(self) -> Capabilities:
-        return Capabilities(self._takes_attention, 4, self._fits, self._custom)
-
-    def _custom(self, node: Node) -> Custom | None:
-        is_ours = node.custom_options is not None and node.op in self.custom_ops
-        return lower_custom(node, self.custom_ops[node.op]) if is_ours else None
+        custom = partial(custom_code, self.custom_ops)
+        return Capabilities(self._takes_attention, 4, self._fits, custom)
 
     def _takes_attention(self, primitives: Sequence[p.Primitive]) -> bool:
         layer, made = primitives[-1], {primitive.output for primitive in primitives}
         assert isinstance(layer, p.Attention)
         reads = (t for primitive in primitives for t in primitive.reads() if t.data is None)
-        alone = Partition((), tuple({*reads} - made), (layer.output,))
-        return layer.results.shape[-1] <= MAX_WIDTH and not self._excess(primitives, alone)
+        partition = Partition((), tuple({*reads} - made), (layer.output,))
+        return layer.results.shape[-1] <= MAX_WIDTH and not self._excess(primitives, partition)
 
     def _excess(self, primitives: Sequence[p.Primitive], partition: Partition) -> str | None:
         """The first of the adapter's limits that these primitives' shaders exceed."""
@@ -87,7 +81,7 @@ class Compiler:
 
 
 def _obstacles(node: Node, primitives: Sequence[p.Primitive]) -> Iterator[str]:
-    for primitive in primitives:
+    for primitive in p.with_bodies(primitives):
         if _computes_in_64_bits(node, primitive):
             yield "WGSL has no INT64 arithmetic"
         if isinstance(primitive, p.Copy) and len(primitive.pieces) > MAX_PIECES:
@@ -98,10 +92,8 @@ def _obstacles(node: Node, primitives: Sequence[p.Primitive]) -> Iterator[str]:
             yield f"it has over {MAX_PIECES:,} phases"
         if any(w.span + w.stride * w.outputs + abs(w.before) > _MAX_REACH for w in windows):
             yield f"its windows reach over {_MAX_REACH:,} pixels"
-        if isinstance(primitive, p.Loop):
-            if primitive.passes > MAX_PASSES:
-                yield f"it has over {MAX_PASSES:,} steps"
-            yield from _obstacles(node, primitive.body)
+        if isinstance(primitive, p.Loop) and primitive.passes > MAX_PASSES:
+            yield f"it has over {MAX_PASSES:,} steps"
 
 
 def _computes_in_64_bits(node: Node, primitive: p.Primitive) -> bool:

@@ -1,34 +1,25 @@
 """Custom operators whose WGSL the user supplies."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from depute.delegates.gpu.shader import Shader
 from depute.delegates.gpu.view import View
 from depute.lower import Unsupported
-from depute.lower.primitives import Primitive
-from depute.model import Node, Tensor
+from depute.model import Node
 
 # By the operator's name: its WGSL, or what makes that for a node.
 CustomOps = Mapping[str, str | Callable[[Node], str]]
 
 
-@dataclass(frozen=True, eq=False)
-class Custom(Primitive):
-    inputs: tuple[Tensor, ...]
-    source: str
-
-    def reads(self) -> list[Tensor]:
-        return [*self.inputs]
-
-
-def lower_custom(node: Node, source: str | Callable[[Node], str]) -> Custom:
+def custom_code(custom_ops: CustomOps, node: Node) -> str | None:
+    if (source := custom_ops.get(node.op)) is None:
+        return None
     if len(node.outputs) != 1:
-        raise Unsupported(f"{node.op}: WGSL can give only one output")
+        raise Unsupported("WGSL can give only one output")
     for tensor in (*node.inputs, *node.outputs):
         if tensor.type not in ("FLOAT32", "INT32") or not tensor.size:
-            raise Unsupported(f"{node.op}: WGSL takes only FLOAT32 and INT32 tensors with elements")
-    return Custom(node.outputs[0], node.inputs, source if isinstance(source, str) else source(node))
+            raise Unsupported("WGSL takes only FLOAT32 and INT32 tensors with elements")
+    return source if isinstance(source, str) else source(node)
 
 
 def custom(s: Shader, source: str, inputs: Sequence[View], output: View) -> None:

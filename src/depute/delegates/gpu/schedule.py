@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from depute.delegates.gpu import layers
-from depute.delegates.gpu.custom import Custom, custom
+from depute.delegates.gpu.custom import custom
 from depute.delegates.gpu.epilogue import Epilogue
 from depute.delegates.gpu.index import quads
 from depute.delegates.gpu.kernels.attention import attention, count_parts, merge
@@ -68,8 +68,8 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
             w.emit(take_slice, w.view(x), w.view(start), w.fault(message), w.epilogue(primitive))
         case p.Loop():
             _loop(w, primitive)
-        case Custom(output, inputs, source):
-            views = [w.dense(tensor, own_type=True) for tensor in inputs]
+        case p.Custom(output, node, source):
+            views = [w.dense(tensor, own_type=True) for tensor in node.inputs]
             target = w.stored.setdefault(output, w.new(output, output.dtype))
             w.emit(custom, source, views, target)
         case _:

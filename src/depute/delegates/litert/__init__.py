@@ -1,50 +1,27 @@
 """LiteRT's own delegates, through `ai-edge-litert`: XNNPACK, and the libraries of vendors."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.session import DriverDelegate
 
 if TYPE_CHECKING:
     from depute.delegates.litert.bridge import Bridge
 
 
-class _Bridged(Delegate):
+class _Bridged(DriverDelegate):
     """LiteRT is imported at the first use, so that an interpreter can fall back without it."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_bridge"}
 
     @property
     def device(self) -> str:
-        return self._bridge.description
-
-    def refusal(self, node: Node) -> str | None:
-        return self.refusals([node])[0]
-
-    def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
-        return self._bridge.refusals(nodes)
-
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
-        return self._bridge.prepare(partition, inputs, outputs)
+        return self._session.description
 
     def close(self) -> None:
-        if bridge := vars(self).get("_bridge"):
+        """A vendor's library stays loaded, for the next interpreter."""
+        if bridge := vars(self).get("_session"):
             bridge.forget_trial()
-
-    @cached_property
-    def _bridge(self) -> "Bridge":
-        return self._open()
-
-    def _open(self) -> "Bridge":
-        raise NotImplementedError
 
 
 class Xnnpack(_Bridged):
@@ -54,7 +31,8 @@ class Xnnpack(_Bridged):
     precision = "float32"
     runs_on_cpu = is_software = True
 
-    def _open(self) -> "Bridge":
+    @cached_property
+    def _session(self) -> "Bridge":
         from depute.delegates.litert.bridge import Bridge
 
         return Bridge(None)
@@ -72,9 +50,10 @@ class External(_Bridged):
         self._library = os.fsdecode(library)
         self._options = {str(key): str(value) for key, value in options.items()}
         self.name = os.path.basename(self._library)
-        self._bridge = self._open()  # programs expect the error here
+        _ = self._session  # programs expect the error here
 
-    def _open(self) -> "Bridge":
+    @cached_property
+    def _session(self) -> "Bridge":
         from depute.delegates.litert.bridge import Bridge
         from depute.delegates.litert.plugin import Plugin
 

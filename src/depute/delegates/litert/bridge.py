@@ -10,9 +10,8 @@ from depute.delegates.litert.library import litert, skip_greeting
 from depute.delegates.litert.plugin import Plugin
 from depute.delegates.litert.session import Session
 from depute.model import Node
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Partition, alone
 from depute.runtime.foreign.bridge import Unfit, ask
-from depute.runtime.foreign.export import alone
 from depute.runtime.foreign.exportable import why_not_exportable
 
 

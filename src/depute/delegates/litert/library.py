@@ -12,8 +12,9 @@ from typing import Any
 
 from depute.errors import missing
 from depute.model import Node, Tensor
+from depute.runtime.delegate import alone
 from depute.runtime.foreign.bridge import import_quietly
-from depute.runtime.foreign.export import alone, export
+from depute.runtime.foreign.export import export
 
 _PACKAGE, _REQUIREMENT = "ai_edge_litert", "ai-edge-litert>=2.4"
 _GREETING = b"INFO: Created TensorFlow Lite XNNPACK delegate for CPU."

@@ -9,14 +9,15 @@ import numpy as np
 
 from depute.errors import missing
 from depute.model import Node
-from depute.runtime.delegate import Binding, Delegate, Partition
+from depute.runtime.delegate import Binding
 from depute.runtime.precision import Precision, checked
+from depute.runtime.session import SessionDelegate
 
 if TYPE_CHECKING:
     from depute.delegates.metal.session import Session
 
 
-class Metal(Delegate):
+class Metal(SessionDelegate):
     """Runs on Apple's GPUs, through MLX, or elsewhere on MLX's CPU. Needs the extra `metal`.
 
     MLX is imported at the first use, so that an interpreter can fall back if it is missing.
@@ -46,10 +47,6 @@ class Metal(Delegate):
                 kind = type(function).__name__
                 raise TypeError(f"custom_ops[{op!r}] is a {kind}, not a function or a Metal kernel")
 
-    def __getstate__(self) -> dict[str, Any]:
-        """It finds a device anew where it arrives."""
-        return {name: value for name, value in vars(self).items() if name != "_session"}
-
     @property
     def device(self) -> str:
         """A description of MLX's default device."""
@@ -68,16 +65,8 @@ class Metal(Delegate):
     def refusal(self, node: Node) -> str | None:
         return self._session.refusal(node)
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
-        return self._session.prepare(partition, inputs, outputs)
-
     def bind(self, array: np.ndarray, buffer: Any) -> Binding:
         return self._session.bind(array, buffer)
-
-    def close(self) -> None:
-        vars(self).pop("_session", None)
 
     @cached_property
     def _session(self) -> "Session":

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,8 +10,8 @@ import mlx.core as mx
 
 from depute.delegates.metal.arithmetic import DTYPES
 from depute.lower import Unsupported
-from depute.lower.primitives import Primitive
-from depute.model import Node, Tensor
+from depute.lower.primitives import Custom
+from depute.model import Node
 
 CustomOps = Mapping[str, Callable[..., Any]]
 
@@ -20,53 +19,44 @@ CustomOps = Mapping[str, Callable[..., Any]]
 _GROUP = 256
 
 
-@dataclass(frozen=True, eq=False)
-class Custom(Primitive):
-    """It writes all of the node's outputs; `output` is the first."""
-
-    node: Node
-    function: Callable[..., Any]
-
-    def reads(self) -> list[Tensor]:
-        return [*self.node.inputs]
-
-    def call(self, inputs: Sequence[mx.array]) -> list[mx.array]:
-        found = self.function(*inputs)
-        found = [*found] if isinstance(found, list | tuple) else [found]
-        wanted = [_described(tensor.shape, DTYPES[tensor.type]) for tensor in self.node.outputs]
-        given = [
-            _described(x.shape, x.dtype) if isinstance(x, mx.array) else f"a {type(x).__name__}"
-            for x in found
-        ]
-        if given != wanted:
-            raise ValueError(f"it gave {', '.join(given) or 'nothing'} for {', '.join(wanted)}")
-        return found
+def call(custom: Custom, inputs: Sequence[mx.array]) -> list[mx.array]:
+    """Returns the user's function's results, which must match the node's outputs."""
+    found = custom.code(*inputs)
+    found = [*found] if isinstance(found, list | tuple) else [found]
+    wanted = [_described(tensor.shape, DTYPES[tensor.type]) for tensor in custom.node.outputs]
+    given = [
+        _described(x.shape, x.dtype) if isinstance(x, mx.array) else f"a {type(x).__name__}"
+        for x in found
+    ]
+    if given != wanted:
+        raise ValueError(f"it gave {', '.join(given) or 'nothing'} for {', '.join(wanted)}")
+    return found
 
 
-def lower_custom(node: Node, function: Callable[..., Any], has_metal: bool) -> Custom:
+def custom_code(custom_ops: CustomOps, has_metal: bool, node: Node) -> Callable[..., Any] | None:
+    if (function := custom_ops.get(node.op)) is None:
+        return None
     if not node.outputs:
-        raise Unsupported(f"{node.op}: it has no output")
+        raise Unsupported("it has no output")
     for tensor in (*node.inputs, *node.outputs):
         if tensor.type not in DTYPES or not tensor.size:
             fact = f"of {tensor.type}" if tensor.size else "that is empty"
-            raise Unsupported(f"{node.op}: an MLX function gets no tensor {fact}")
+            raise Unsupported(f"an MLX function gets no tensor {fact}")
     if _is_metal_kernel(function):
         if not has_metal:
-            raise Unsupported(f"{node.op}: it is a Metal kernel, and MLX is not running on Metal")
-        function = partial(_launch, function, node)
-    elif _wants_node(function):
-        function = partial(function, node=node)
-    return Custom(node.outputs[0], node, function)
+            raise Unsupported("it is a Metal kernel, and MLX is not running on Metal")
+        return partial(_launch, function, node)
+    return partial(function, node=node) if _wants_node(function) else function
 
 
 def try_out(custom: Custom) -> None:
     """Traces it, which computes nothing."""
     blanks = [mx.zeros(tensor.shape, DTYPES[tensor.type]) for tensor in custom.node.inputs]
     try:
-        mx.compile(lambda inputs: custom.call(inputs))(blanks)
+        mx.compile(lambda inputs: call(custom, inputs))(blanks)
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
-        raise Unsupported(f"{custom.node.op}: its function cannot be traced: {cause}") from None
+        raise Unsupported(f"its function cannot be traced: {cause}") from None
 
 
 def _is_metal_kernel(function: Callable[..., Any]) -> bool:

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from depute.delegates.metal.custom import Custom
 from depute.delegates.metal.layers import is_matrix_product
 from depute.delegates.metal.reductions import trimmed
 from depute.delegates.metal.weights import exact_parts
 from depute.lower import Unsupported
 from depute.lower import primitives as p
 from depute.lower.expression import arguments_of, walk
-from depute.model import Node
-from depute.ops.memory import OverLimit, check_room
+from depute.ops.memory import check_room
 
 # A loop is unrolled, and each pass takes time to trace.
 MAX_PASSES = 1024
@@ -26,36 +24,23 @@ def fits(fused: p.Primitive) -> bool:
     return sum(not arguments_of(node) for node in walk(fused.epilogue)) <= _MOST_OPERANDS
 
 
-def check(node: Node, primitives: Sequence[p.Primitive]) -> None:
-    try:
-        _check(primitives)
-    except (Unsupported, OverLimit) as error:
-        raise Unsupported(f"{node.op}: {error}") from None
-
-
-def _check(primitives: Sequence[p.Primitive]) -> None:
-    for primitive in primitives:
+def check(primitives: Sequence[p.Primitive]) -> None:
+    for primitive in p.with_bodies(primitives):
         if (size := max(_sizes(primitive))) > MAX_ELEMENTS:
             raise Unsupported(f"it spans {size:,} elements, and MLX counts to {MAX_ELEMENTS:,}")
         check_room(4 * size)  # MLX's CPU back end does not notice when it gets no memory
-        in_blocks = isinstance(primitive, p.BlockMatMul)
-        if (
-            isinstance(primitive, p.Weighted)
-            and primitive.input.type != "FLOAT32"
-            and not in_blocks
-        ):
+        is_plain = not isinstance(primitive, p.BlockMatMul)
+        if isinstance(primitive, p.Weighted) and is_plain and primitive.input.type != "FLOAT32":
             exact_parts(primitive)
-        if isinstance(primitive, p.Loop):
-            if primitive.passes > MAX_PASSES:
-                raise Unsupported(f"it has over {MAX_PASSES:,} steps")
-            _check(primitive.body)
+        if isinstance(primitive, p.Loop) and primitive.passes > MAX_PASSES:
+            raise Unsupported(f"it has over {MAX_PASSES:,} steps")
 
 
 def _sizes(primitive: p.Primitive) -> Iterator[int]:
     """Of its tensors, and of the arrays that MLX may make on the way."""
     yield from (tensor.size for tensor in (*primitive.reads(), primitive.output))
     match primitive:
-        case Custom(node=node):
+        case p.Custom(node=node):
             yield from (tensor.size for tensor in node.outputs)
         case p.Weighted(weights=weights) if is_matrix_product(primitive):
             yield weights.size

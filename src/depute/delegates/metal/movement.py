@@ -1,42 +1,59 @@
-"""Copies, as slices, pads and concatenations. Metal cannot scatter 64-bit values."""
+"""Primitives that only move data.
 
+Copies are slices, pads and concatenations, since Metal cannot scatter 64-bit values. MLX checks no
+index that is data, so each is clamped to its axis, and those functions also return whether one was.
+"""
+
+import math
 from collections.abc import Sequence
-from itertools import groupby
 
 import mlx.core as mx
+import numpy as np
 
+from depute.delegates.metal.arithmetic import cast, clip, each, uploaded
+from depute.lower.strided import dense_strides
 from depute.model import Shape
-from depute.ops.helpers.window import Region
-
-# The ranges that a piece fills along each axis, and its values.
-Placed = tuple[list[range], mx.array]
-
-
-def ranges(shape: Shape, region: Region) -> list[range]:
-    parts = [*region, *[slice(None)] * (len(shape) - len(region))]
-    return [range(size)[part] for size, part in zip(shape, parts, strict=True)]
+from depute.ops.helpers.window import Region, ranges
 
 
 def taken(x: mx.array, region: Region) -> mx.array:
     return x[tuple(map(_as_slice, ranges(x.shape, region)))] if region else x
 
 
-def padded(piece: Placed, shape: Shape, fill: mx.array) -> mx.array:
+def padded(piece: tuple[list[range], mx.array], shape: Shape, fill: mx.array) -> mx.array:
     place, values = piece
     edges = [(part.start, size - part.stop) for part, size in zip(place, shape, strict=True)]
     return mx.pad(values, edges, constant_values=fill) if edges else values
 
 
-def joined(pieces: Sequence[Placed], axis: int = 0) -> mx.array:
-    """The pieces are the cells of a grid."""
-    if len(pieces) == 1:
-        return pieces[0][1]
+def gather(table: mx.array, indices: mx.array) -> tuple[mx.array, mx.array]:
+    batches, outer, *sizes, inner = table.shape
+    held, moved = _inside(indices, [size - 1 for size in sizes])
+    strides = uploaded(np.array(dense_strides(tuple(sizes)), np.int32))
+    firsts = uploaded(np.arange(batches, dtype=np.int32)[:, None] * np.int32(math.prod(sizes)))
+    flat = each(mx.add, mx.sum(each(mx.multiply, held, strides), -1), firsts)
+    rows = mx.swapaxes(table, 0, 1).reshape(outer, -1, inner)
+    return mx.swapaxes(mx.take(rows, flat, 1), 0, 1), mx.any(moved)
 
-    def start(piece: Placed) -> int:
-        return piece[0][axis].start
 
-    rows = [joined([*row], axis + 1) for _, row in groupby(sorted(pieces, key=start), start)]
-    return mx.concatenate(rows, axis)
+def take_slice(x: mx.array, start: mx.array, shape: Shape) -> tuple[mx.array, mx.array]:
+    held, moved = _inside(start, _room(x.shape, shape))
+    return mx.slice(x, held, range(x.ndim), shape), mx.any(moved)
+
+
+def update_slice(x: mx.array, update: mx.array, start: mx.array) -> tuple[mx.array, mx.array]:
+    """Whether the start moved is given for each axis."""
+    held, moved = _inside(start, _room(x.shape, update.shape))
+    return mx.slice_update(x, update, held, range(x.ndim)), moved
+
+
+def _room(whole: Shape, part: Shape) -> list[int]:
+    return [size - taken for size, taken in zip(whole, part, strict=True)]
+
+
+def _inside(indices: mx.array, lasts: Sequence[int]) -> tuple[mx.array, mx.array]:
+    held = clip(indices, 0, cast(uploaded(np.array(lasts, np.int32)), indices.dtype))
+    return cast(held, mx.int32), each(mx.not_equal, held, indices)
 
 
 def _as_slice(part: range) -> slice:

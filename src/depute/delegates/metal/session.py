@@ -1,6 +1,7 @@
 """The device, constants and bindings of one `Metal`, from its first use until it is closed."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from depute.delegates.metal import attention, limits
 from depute.delegates.metal.binding import BoundArray
-from depute.delegates.metal.custom import Custom, CustomOps, lower_custom, try_out
+from depute.delegates.metal.custom import CustomOps, custom_code, try_out
 from depute.delegates.metal.device import open_device
 from depute.delegates.metal.program import Program
 from depute.delegates.metal.weights import GROUP_SIZES, Constants
-from depute.lower import Capabilities, Unsupported, lower, lower_node
+from depute.lower import Capabilities, lower, lower_node, refusal_of
+from depute.lower.primitives import Custom
 from depute.model import Node, Shape
 from depute.runtime.delegate import Partition
 
@@ -21,20 +23,14 @@ from depute.runtime.delegate import Partition
 class Session:
     def __init__(self, in_halves: bool, custom_ops: CustomOps) -> None:
         self.device = open_device()
-        self._in_halves, self._custom_ops, self._constants = in_halves, custom_ops, Constants()
+        self._in_halves, self._constants = in_halves, Constants()
+        custom = partial(custom_code, custom_ops, self.device.has_metal)
+        self._capabilities = Capabilities(attention.takes, min(GROUP_SIZES), limits.fits, custom)
         # The runtime holds them. They are by the place of the array that they stand for.
         self._bindings = WeakValueDictionary[tuple[int, Shape], BoundArray]()
 
     def refusal(self, node: Node) -> str | None:
-        try:
-            primitives = lower_node(node, self._capabilities)
-            limits.check(node, primitives)
-            if isinstance(primitives[0], Custom):
-                with self.device.in_use():
-                    try_out(primitives[0])
-        except Unsupported as error:
-            return str(error)
-        return None
+        return refusal_of(node, self._check)
 
     def prepare(
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
@@ -59,14 +55,11 @@ class Session:
         binding = self._bindings[_place(array)] = BoundArray(self.device, array, buffer)
         return binding
 
-    @property
-    def _capabilities(self) -> Capabilities:
-        return Capabilities(attention.takes, min(GROUP_SIZES), limits.fits, self._custom)
-
-    def _custom(self, node: Node) -> Custom | None:
-        if node.custom_options is None or node.op not in self._custom_ops:
-            return None
-        return lower_custom(node, self._custom_ops[node.op], self.device.has_metal)
+    def _check(self, node: Node) -> None:
+        limits.check(primitives := lower_node(node, self._capabilities))
+        if isinstance(primitives[0], Custom):
+            with self.device.in_use():
+                try_out(primitives[0])
 
     def _read(self, array: np.ndarray, place: tuple[int, Shape]) -> mx.array:
         bound = self._bindings.get(place)

@@ -4,16 +4,17 @@ from collections.abc import Collection, Iterable, Mapping
 
 import mlx.core as mx
 
-from depute.delegates.metal import attention, indexed, layers, movement, reductions
+from depute.delegates.metal import attention, custom, layers, movement, reductions
 from depute.delegates.metal.arithmetic import DTYPES, cast, opaque
-from depute.delegates.metal.custom import Custom
 from depute.delegates.metal.epilogue import evaluate, real, steps_of
 from depute.delegates.metal.weights import Constants
 from depute.lower import primitives as p
 from depute.lower.builder import constant_values
 from depute.lower.expression import RESULT, Const, Expr, Load, loaded, stored_in, value_type, walk
+from depute.lower.placement import joined
 from depute.model import Tensor
 from depute.ops.helpers.quantized import same_grid
+from depute.ops.helpers.window import ranges
 
 # Primitives and nodes of their epilogues between two landmarks. Each is a few of MLX's operations.
 _STRETCH = 64
@@ -43,7 +44,7 @@ class Trace:
             self._values[output] = self._output_of(primitive)
             depth = 1 + max((self._depths.get(t, 0) for t in primitive.reads()), default=0)
             depth += len(walk(primitive.epilogue)) if isinstance(primitive, p.Computed) else 0
-            if depth < _STRETCH and not isinstance(primitive, Custom):
+            if depth < _STRETCH and not isinstance(primitive, p.Custom):
                 self._depths[output] = depth
             else:
                 self.landmarks.append(self._values[output])
@@ -71,14 +72,14 @@ class Trace:
             case p.Attention(output):
                 return cast(attention.attend(primitive, self.exact), self._dtype(output))
             case p.UpdateSlice(_, x, update, start, axis, message):
-                updated, moved = indexed.update_slice(*map(self.exact, (x, update, start)))
+                updated, moved = movement.update_slice(*map(self.exact, (x, update, start)))
                 if axis is not None:
                     self.faults.append((message, moved[axis]))
                 return updated
             case p.Loop():
                 self._unroll(primitive)
-            case Custom(_, node):
-                made = primitive.call([self.exact(tensor) for tensor in node.inputs])
+            case p.Custom(_, node):
+                made = custom.call(primitive, [self.exact(tensor) for tensor in node.inputs])
                 self._values.update(zip(node.outputs, made, strict=True))
             case _:
                 raise NotImplementedError(type(primitive).__name__)
@@ -103,9 +104,9 @@ class Trace:
             case p.Softmax():
                 return reductions.softmax(layer, steps_of(tensor, x))
             case p.Gather(indices=indices, message=message):
-                found, moved = indexed.gather(x, self.stored(indices))
+                found, moved = movement.gather(x, self.stored(indices))
             case p.Slice(start=start, message=message):
-                found, moved = indexed.take_slice(x, self.stored(start), layer.output.shape)
+                found, moved = movement.take_slice(x, self.stored(start), layer.output.shape)
             case _:
                 raise NotImplementedError(type(layer).__name__)
         self.faults.append((message, moved))
@@ -131,10 +132,10 @@ class Trace:
             x = x if piece.order is None else x.transpose(piece.order)
             if not same_grid(piece.source, output):
                 x = self._finish(output, stored_in(output, RESULT), real(piece.source, x))
-            place = movement.ranges(output.shape, piece.put)
+            place = ranges(output.shape, piece.put)
             pieces.append((place, cast(x, self._dtype(output)).reshape([*map(len, place)])))
         if copy.fill is None:
-            return movement.joined(pieces)
+            return joined(pieces, mx.concatenate)
         fill = self._finish(output, stored_in(output, Const(copy.fill, value_type(output))))
         return movement.padded(pieces[0], output.shape, fill)
 

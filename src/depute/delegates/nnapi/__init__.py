@@ -1,14 +1,10 @@
 """A phone's NPU, DSP or GPU, through Android's Neural Networks API."""
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.precision import Precision, allows_float16
+from depute.runtime.session import DriverDelegate
 
 if TYPE_CHECKING:
     from depute.delegates.nnapi.session import Session
@@ -16,7 +12,7 @@ if TYPE_CHECKING:
 _PREFERENCES = "low_power", "fast_single_answer", "sustained_speed"
 
 
-class Nnapi(Delegate):
+class Nnapi(DriverDelegate):
     """Runs on an Android phone's NPU, DSP or GPU, through NNAPI.
 
     The library is opened at its first use, so that an interpreter can fall back if there is none.
@@ -50,10 +46,6 @@ class Nnapi(Delegate):
             self.name = "nnapi-fp16"
         self._settings = accelerator_name, is_relaxed, preference
 
-    def __getstate__(self) -> dict[str, Any]:
-        """It opens the library anew where it arrives."""
-        return {name: value for name, value in vars(self).items() if name != "_session"}
-
     @staticmethod
     def accelerators() -> list[str]:
         """Returns the names of NNAPI's devices, the preferred first, or none before Android 10."""
@@ -76,21 +68,6 @@ class Nnapi(Delegate):
     def is_software(self) -> bool:
         """Whether no accelerator is known to do the work. Before Android 10, none can be."""
         return all(device.is_cpu for device in self._session.devices)
-
-    def refusal(self, node: Node) -> str | None:
-        return self.refusals([node])[0]
-
-    def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
-        return self._session.refusals(nodes)
-
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
-        return self._session.prepare(partition, inputs, outputs)
-
-    def close(self) -> None:
-        if session := vars(self).pop("_session", None):
-            session.close()
 
     @cached_property
     def _session(self) -> "Session":

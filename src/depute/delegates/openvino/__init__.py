@@ -1,20 +1,16 @@
 """Intel's NPUs, GPUs and CPUs, through OpenVINO."""
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
 from depute.runtime.precision import Precision, allows_float16
+from depute.runtime.session import DriverDelegate
 
 if TYPE_CHECKING:
     from depute.delegates.openvino.bridge import Bridge
 
 
-class OpenVino(Delegate):
+class OpenVino(DriverDelegate):
     """Runs on Intel's NPU, GPU or CPU, through OpenVINO. Needs the extra `openvino`.
 
     OpenVINO is imported at the first use, so that an interpreter can fall back without it.
@@ -46,41 +42,26 @@ class OpenVino(Delegate):
             self.name = "openvino-fp16"
         self._wanted = device
 
-    def __getstate__(self) -> dict[str, Any]:
-        """It finds a device anew where it arrives."""
-        return {name: value for name, value in vars(self).items() if name != "_bridge"}
-
     @property
     def device(self) -> str:
         """A description of the device that was chosen."""
-        return self._bridge.description
+        return self._session.description
 
     @property
     def precision(self) -> str:
         """What nodes that are not quantized are computed in: "float32" or "float16"."""
-        device = self._bridge.for_floats
+        device = self._session.for_floats
         return "float16" if device and device.uses_halves else "float32"
 
     @property
     def runs_on_cpu(self) -> bool:
         """Whether the chosen device is the CPU."""
-        return self._bridge.best.is_cpu
+        return self._session.best.is_cpu
 
     is_software = runs_on_cpu
 
-    def refusal(self, node: Node) -> str | None:
-        return self.refusals([node])[0]
-
-    def refusals(self, nodes: Sequence[Node]) -> Sequence[str | None]:
-        return self._bridge.refusals(nodes)
-
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
-        return self._bridge.prepare(partition, inputs, outputs)
-
     @cached_property
-    def _bridge(self) -> "Bridge":
+    def _session(self) -> "Bridge":
         from depute.delegates.openvino.bridge import Bridge
 
         return Bridge(self._wanted, self._allows_loss)

@@ -12,9 +12,9 @@ from depute.delegates.openvino.operators import LAYERS
 from depute.delegates.openvino.rules import is_eight_bit, misread_together, why_not
 from depute.model import Node
 from depute.ops.helpers.quantized import dequantize, is_quantized
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Partition, alone
 from depute.runtime.foreign.bridge import Unfit, ask, release_with
-from depute.runtime.foreign.export import Exported, alone, export
+from depute.runtime.foreign.export import Exported, export
 from depute.runtime.foreign.exportable import why_not_exportable
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from depute.errors import PrepareError
 from depute.lower.builder import Builder, Unsupported, check_value
+from depute.lower.primitives import Custom
 from depute.lower.rules import (  # noqa: F401  (importing a family registers it)
     elementwise,
     indexing,
@@ -20,11 +21,12 @@ from depute.ops.helpers.checks import INDICES, QUANTIZED
 
 def add_node(builder: Builder, node: Node) -> None:
     """Adds the node's primitives, which may reuse those of earlier nodes."""
-    if custom := builder.capabilities.custom(node):
-        builder.add(custom)
-        return
     start = len(builder.primitives)
     try:
+        code = None if node.custom_options is None else builder.capabilities.custom_code(node)
+        if code is not None:
+            builder.add(Custom(node.outputs[0], node, code))
+            return
         if node.kind not in RULES:
             raise Unsupported("there is no kernel for this operator")
         for tensor in (*node.outputs, *node.inputs):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 from depute.model import Shape
@@ -82,6 +82,11 @@ class Phase(NamedTuple):
 
 Windows = tuple[Window, Window]
 Region = tuple[slice, ...]
+
+
+def ranges(shape: Shape, region: Region) -> list[range]:
+    """Returns the indices that a region takes along each axis. Axes that it omits are whole."""
+    return [range(size)[part or slice(None)] for size, part in zip_longest(shape, region)]
 
 
 def windows(options: Mapping[str, Any], image: Shape, height: int, width: int) -> Windows:

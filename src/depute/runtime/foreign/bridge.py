@@ -7,7 +7,8 @@ import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 
 from depute.errors import missing
@@ -27,19 +28,27 @@ def import_quietly(name: str, requirement: str) -> ModuleType:
     Hiding that package works with every release of it, which its opt-out variable does not.
     LiteRT needs this too, since on Windows it imports OpenVINO.
     """
-    with _importing, warnings.catch_warnings():
+    with _importing, warnings.catch_warnings(), hidden([_TELEMETRY]):
         warnings.simplefilter("ignore")
-        before = {key: sys.modules[key] for key in [_TELEMETRY] if key in sys.modules}
-        sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
             if error.name != name:
                 raise
             raise missing(requirement) from None
-        finally:
-            del sys.modules[_TELEMETRY]
-            sys.modules.update(before)
+
+
+@contextmanager
+def hidden(names: Sequence[str]) -> Iterator[None]:
+    """Makes importing these modules fail for the time being."""
+    before = {name: sys.modules[name] for name in names if name in sys.modules}
+    sys.modules.update(dict.fromkeys(names))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in names:
+            del sys.modules[name]
+        sys.modules.update(before)
 
 
 def ask(

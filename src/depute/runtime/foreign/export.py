@@ -1,6 +1,6 @@
 """Some of a resolved subgraph's nodes as a small `.tflite` file, for another runtime to run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from depute.model import Model, Node, Quantization, Subgraph, Tensor
 from depute.model.graph import Blocks
 from depute.model.write import serialize
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Partition, alone
 from depute.runtime.resolve.resolver import updated_by
 from depute.runtime.resolve.rewrite import is_state_copy
 
@@ -22,14 +22,6 @@ class Exported:
     # Each tensor's index in the file, which is its name there too. State is updated in place, so
     # it has one index for before and after.
     indices: dict[Tensor, int]
-
-
-def alone(nodes: Sequence[Node]) -> Partition:
-    """The nodes as a whole model, whose outputs are the results that none of them reads."""
-    made = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
-    read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
-    inputs = tuple(tensor for tensor in read if tensor not in made and tensor.data is None)
-    return Partition(tuple(nodes), inputs, tuple(tensor for tensor in made if tensor not in read))
 
 
 def export(partition: Partition) -> Exported:

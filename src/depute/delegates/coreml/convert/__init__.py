@@ -2,9 +2,9 @@
 
 from depute.delegates.coreml.convert import edges, operators
 from depute.delegates.coreml.convert.scope import Scope
-from depute.lower import Unsupported
+from depute.lower import Unsupported, refusal_of
 from depute.model import Node
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Partition, alone
 
 
 def convert(partition: Partition, precision: str) -> Scope:
@@ -22,11 +22,9 @@ def convert(partition: Partition, precision: str) -> Scope:
 
 def refusal(node: Node, precision: str) -> str | None:
     """A node is tried as a partition by itself."""
-    inputs = tuple(dict.fromkeys(tensor for tensor in node.inputs if tensor.data is None))
-    try:
-        scope = convert(Partition((node,), inputs, node.outputs), precision)
-    except Unsupported as error:
-        return f"{node.op}: {str(error).removeprefix(f'{node.op}: ')}"
-    return (
-        None if scope.program.inputs else f"{node.op}: Core ML needs an input that is not constant"
-    )
+
+    def check(node: Node) -> None:
+        if not convert(alone([node]), precision).program.inputs:
+            raise Unsupported("Core ML needs an input that is not constant")
+
+    return refusal_of(node, check)

@@ -39,7 +39,7 @@ def lowered(node: Node) -> list[p.Primitive]:
     primitives = lower_node(node, Capabilities())
     rank = max(len(tensor.shape) for tensor in (*node.inputs, *node.outputs))
     if rank > MAX_RANK:
-        raise Unsupported(f"{node.op}: it has a tensor of rank {rank}, and Core ML has {MAX_RANK}")
+        raise Unsupported(f"it has a tensor of rank {rank}, and Core ML has {MAX_RANK}")
     return primitives
 
 
@@ -55,8 +55,6 @@ def add(scope: Scope, node: Node, primitives: list[p.Primitive], precision: str)
         with np.errstate(all="ignore"):
             for primitive in primitives:
                 _add(scope, primitive, limit)
-    except Unsupported as error:
-        raise Unsupported(f"{node.op}: {error}") from None
     finally:
         scope.program.node, scope.real = None, "fp32"
 

@@ -17,7 +17,7 @@ _ROUNDINGS = "round", "rint", "floor"
 
 
 def needs_float32(primitives: Sequence[p.Primitive]) -> bool:
-    return any(any(_obstacles(primitive)) for primitive in primitives)
+    return any(any(_obstacles(primitive)) for primitive in p.with_bodies(primitives))
 
 
 def _fits_float16(tensor: Tensor) -> bool:
@@ -30,8 +30,6 @@ def _fits_float16(tensor: Tensor) -> bool:
 
 def _obstacles(primitive: p.Primitive) -> Iterator[bool]:
     yield not all(map(_fits_float16, (primitive.output, *primitive.reads())))
-    if isinstance(primitive, p.Loop):
-        yield needs_float32(primitive.body)
     if isinstance(primitive, p.Copy):
         yield _overflows(primitive.fill or 0)
     if isinstance(primitive, p.Computed):

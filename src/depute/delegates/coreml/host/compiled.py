@@ -28,10 +28,10 @@ class Compiled:
     """`model` is a `CompiledMLModel`, and `path` is where it lies for as long as this lives."""
 
     def __init__(self, program: Program, system: str, units: Any) -> None:
-        folder, self._units = _folder(), units
+        folder, self._units = cache.folder("coreml"), units
         if folder:
             subject = repr((__version__, system, program.digest())).encode()
-            entry = folder / hashlib.sha256(subject).hexdigest()
+            entry = Path(folder, hashlib.sha256(subject).hexdigest())
             with suppress(Exception):
                 if _is_intact(entry):
                     self._load(entry)
@@ -40,7 +40,7 @@ class Compiled:
             with suppress(OSError):
                 _store(program, entry)
                 self._load(entry)
-                _evict(folder, entry)
+                _evict(entry.parent, entry)
                 return
         temporary = Path(tempfile.mkdtemp(prefix="depute-"))
         weakref.finalize(self, shutil.rmtree, temporary, ignore_errors=True)
@@ -51,14 +51,6 @@ class Compiled:
         self.path = str(entry / _MODEL)
         with quietly():
             self.model = coremltools().models.CompiledMLModel(self.path, self._units)
-
-
-def _folder() -> Path | None:
-    if private := cache.folder():
-        with suppress(OSError):
-            (folder := Path(private, "coreml")).mkdir(0o700, exist_ok=True)
-            return folder
-    return None
 
 
 def _compile(program: Program, into: Path) -> None:

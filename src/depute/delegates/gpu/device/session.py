@@ -14,6 +14,8 @@ from depute.delegates.gpu.device.device import open_device
 from depute.delegates.gpu.device.memory import Scratch
 from depute.delegates.gpu.device.program import Program
 from depute.delegates.gpu.workspace import Style
+from depute.lower import refusal_of
+from depute.model import Node
 from depute.runtime.delegate import Partition
 
 
@@ -27,6 +29,9 @@ class Session:
         # The runtime holds both. Bindings are by the address of the array that they stand for.
         self._steps = WeakSet[_Step]()
         self.bindings = WeakValueDictionary[int, BoundBuffer]()
+
+    def refusal(self, node: Node) -> str | None:
+        return refusal_of(node, self.compiler.check)
 
     def prepare(
         self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]

@@ -22,7 +22,7 @@ def compiled(owner: ExitStack, model: Model, devices: Sequence[Device], preferen
     else:
         handle = library.create(owner, "Compilation_create", model.handle)
     library.call("Compilation_setPreference", handle, PREFERENCES[preference])
-    if place := library.has("Compilation_setCaching") and _cache_folder():
+    if place := library.has("Compilation_setCaching") and cache.folder("nnapi"):
         token = _token(model, devices, preference)
         library.call("Compilation_setCaching", handle, os.fsencode(place), token)
     library.call("Compilation_finish", handle)
@@ -42,14 +42,6 @@ def _needed(model: Model, devices: Sequence[Device]) -> Sequence[Device]:
             needed.append(device)
             covered |= own
     return needed or devices
-
-
-def _cache_folder() -> str | None:
-    if parent := cache.folder():
-        with suppress(OSError):
-            os.makedirs(place := os.path.join(parent, "nnapi"), 0o700, exist_ok=True)
-            return place
-    return None
 
 
 def _token(model: Model, devices: Sequence[Device], preference: str) -> bytes:

@@ -1,14 +1,13 @@
 """Rules for operators that only move values."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 
 from depute.delegates.nnapi.builder import Builder, fuse_code
 from depute.delegates.nnapi.graph import Operand
 from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node
 from depute.ops.helpers.checks import constant, require
-from depute.ops.helpers.window import Region
+from depute.ops.helpers.window import Region, ranges
 from depute.ops.movement.gathering import gather_axes
 from depute.ops.movement.joining import join_axis, paddings
 from depute.ops.movement.reshaping import batch_blocks, permutation, reversed_region
@@ -38,7 +37,7 @@ def reverse(b: Builder, node: Node) -> Operand:
 
 def _slice(b: Builder, x: Operand, region: Region) -> Operand:
     """STRIDED_SLICE is the oldest way to slice, so the most drivers have it."""
-    taken = [range(size)[part or slice(None)] for size, part in zip_longest(x.shape, region)]
+    taken = ranges(x.shape, region)
     require(all(taken), "an output is empty")
     begins, strides = [each[0] for each in taken], [each.step if each[1:] else 1 for each in taken]
     ends = [each[-1] + (1 if step > 0 else -1) for each, step in zip(taken, strides, strict=True)]
