@@ -1,5 +1,8 @@
 """What depute raises. Each is also the built-in type that LiteRT raises in its place."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ModelError(ValueError):
     """The file is missing, damaged or not a model."""
@@ -23,6 +26,17 @@ class DelegateWarning(RuntimeWarning):
 
 class InputError(ValueError):
     """A file other than the model, such as an image or a patch, cannot be read or does not fit."""
+
+
+@contextmanager
+def naming(
+    subject: object, caught: type[Exception] = InputError, raised: type[Exception] | None = None
+) -> Iterator[None]:
+    """Puts `subject`, such as a file's name, before an error's message. It may change its type."""
+    try:
+        yield
+    except caught as error:
+        raise (raised or caught)(f"{subject}: {error}") from None
 
 
 def install_hint(what: str, *arguments: str) -> str:

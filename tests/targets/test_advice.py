@@ -69,10 +69,3 @@ def test_the_code_uses_only_literts_api(platform, language, share):
     names = {*re.findall(r"\b[A-Z]\w+", code), *re.findall(r"\.([a-z]\w+)", code)}
     assert "Interpreter" in names and names <= {*API[language].split(), *OF_THE_LANGUAGE.split()}
     assert ("Delegate" in names) == (share is WHOLE)
-
-
-def test_bad_arguments():
-    with pytest.raises(ValueError, match="use android or ios"):
-        advise("linux", {})
-    with pytest.raises(ValueError, match="needs the share of litert-coreml and litert-xnnpack"):
-        advise("ios", {GPU: WHOLE})

@@ -140,20 +140,9 @@ def test_unknown_operators_keep_their_stored_shapes():
     ]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (dict(target="gpu"), "use litert-xnnpack, litert-gpu, litert-nnapi or litert-coreml"),
-        (dict(api_level=26), "use 27 or more"),
-        (dict(platform="linux"), "use android or ios"),
-        (dict(platform="ios"), "not a target on ios: use litert-coreml, litert-gpu or litert-xnn"),
-        (dict(subgraph=1), "no subgraph 1"),
-    ],
-)
-def test_bad_arguments(arguments, message):
-    usual = dict(target="litert-nnapi", subgraph=0, shapes={})
-    with pytest.raises(ValueError, match=message):
-        predict(chain(1).model(), **usual | arguments)
+def test_an_api_level_without_nnapi():
+    with pytest.raises(ValueError, match="use 27 or more"):
+        predict(chain(1).model(), "litert-nnapi", 0, {}, api_level=26)
 
 
 def keeps_its_promises(model):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from depute.errors import InputError, ModelError
+from depute.errors import InputError, ModelError, naming
 from depute.model import Model, Tensor
 from depute.model.metadata import read_metadata
 from depute.ops.memory import check_room
@@ -61,7 +61,7 @@ def given(model: Model, inputs: Inputs) -> list[Sample]:
         found.append(sample := {})
         for position, (path, source) in enumerate(feed):
             tensor = tensors[position]
-            with feeds.about(path):
+            with naming(path):
                 value = Fitter(tensor, metadata.inputs[position], Settings()).fit(source)
             sample[tensor.index] = value
             tensors[position] = replace(tensor, shape=value.shape, shape_signature=None)

@@ -13,7 +13,7 @@ from depute import ops
 from depute.choose import samples, units
 from depute.choose.results import Subject
 from depute.choose.samples import Inputs, Sample
-from depute.errors import InputError, ModelError
+from depute.errors import InputError, ModelError, naming
 from depute.interpreter import tensors
 from depute.model import Model, Shape, Signature, Tensor, load, parse
 from depute.model.validate import check_shape
@@ -140,11 +140,7 @@ def _sized(
         if tensor is None or tensor in wanted:
             raise InputError(f"there are more shapes than inputs, which are {', '.join(named)}")
         shape = tuple(map(int, sizes))
-        try:
+        with naming(f"the input {tensor.name!r} cannot be {list(shape)}", ModelError, InputError):
             check_shape(shape)
-        except ModelError as error:
-            raise InputError(
-                f"the input {tensor.name!r} cannot be {list(shape)}: {error}"
-            ) from None
         wanted[tensor] = replace(tensor, shape=shape, shape_signature=None)
     return tuple(wanted.get(tensor, tensor) for tensor in inputs)

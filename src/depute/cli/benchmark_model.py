@@ -71,11 +71,11 @@ def delegates(context: typer.Context, named: Sequence[str], on_phone: bool) -> l
     from depute.choose.candidates import Configured
 
     flags, names = context.meta[__name__], [*named]
-    for flag, (name, allows_halves) in _DELEGATES.items():
+    for flag, (name, allows_float16) in _DELEGATES.items():
         if flags.get(flag):
             # It has float16 on a GPU unless told otherwise, and depute has not: so both.
-            halves = flags.get(allows_halves, None if name == "gpu" else False)
-            names += [name] * (not halves) + [f"{name}-fp16"] * (halves is not False)
+            float16 = flags.get(allows_float16, None if name == "gpu" else False)
+            names += [name] * (not float16) + [f"{name}-fp16"] * (float16 is not False)
     least = 0 if on_phone else 1  # there, 0 lifts NNAPI's limit
     limits = {f: n for f in _LIMITS if f in flags and (n := _number(flags, f)) >= least}
     accelerator = {flag: flags[flag] for flag in ["nnapi_accelerator_name"] if flags.get(flag)}

@@ -10,14 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from depute.cli.terminal import (
-    BAD_INPUT,
-    INTERRUPTED,
-    BadInput,
-    JsonFlag,
-    blaming,
-    print_error,
-)
+from depute.cli import terminal
+from depute.cli.terminal import BAD_INPUT, INTERRUPTED, BadInput, JsonFlag, blaming, print_error
 from depute.files import as_json as json_line
 from depute.files import visible
 from depute.runtime.delegation.chain import Request
@@ -52,9 +46,7 @@ def chat(
     threads: Annotated[
         int | None, typer.Option(min=1, help="The default is one for each core, up to 8.")
     ] = None,
-    delegate: Annotated[
-        list[str] | None, typer.Option(help="A delegate to ask first. Repeat it for more.")
-    ] = None,
+    delegate: terminal.DelegateOption = None,
     patch: Annotated[
         Path | None, typer.Option(help="A Python file with an `attention` or an `ffn` function.")
     ] = None,
@@ -66,13 +58,10 @@ def chat(
     options = dict(
         temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, max_tokens=max_tokens
     )
-    try:
-        with blaming(model):
-            patches = [llm.Patch.from_file(patch)] if patch else []
-            delegates: list[Request] = [*patches, *(delegate or [])]
-            loaded = llm.load(model, tokenizer, delegates=delegates, num_threads=threads)
-    except ModuleNotFoundError as error:
-        raise BadInput(error) from None
+    with blaming(model):
+        patches = [llm.Patch.from_file(patch)] if patch else []
+        delegates: list[Request] = [*patches, *(delegate or [])]
+        loaded = llm.load(model, tokenizer, delegates=delegates, num_threads=threads)
     with loaded:
         conversation = loaded.chat(system)
         if prompt is None:
@@ -159,6 +148,4 @@ def _answer(conversation: "Chat", text: str, options: dict[str, Any], as_json: b
 
 
 def _harmless(text: str) -> str:
-    encoding = sys.stdout.encoding or "utf-8"
-    escaped = _UNSAFE.sub(lambda found: visible(found[0]), text)
-    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+    return terminal.encodable(_UNSAFE.sub(lambda found: visible(found[0]), text))

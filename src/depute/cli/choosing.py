@@ -9,8 +9,7 @@ import typer
 
 import depute
 from depute.cli import benchmark_model, terminal
-from depute.cli.terminal import BadInput, JsonFlag, ModelArgument, blaming, print_json
-from depute.files import write_atomically
+from depute.cli.terminal import BadInput, Html, JsonFlag, ModelArgument, blaming, print_json
 
 Delegates = Annotated[
     list[str] | None,
@@ -41,7 +40,6 @@ Adb = Annotated[
     ),
 ]
 Binary = Annotated[Path | None, typer.Option(help="LiteRT's benchmark_model, built for the phone.")]
-Html = Annotated[Path | None, typer.Option(help="Also write the report as one HTML file.")]
 
 
 def check(
@@ -161,10 +159,7 @@ def _report(function: Callable[..., Any], flags: dict[str, Any]) -> Any:
         print_json(result) if as_json else show(result, "delegates" in arguments)
     finally:  # the page is still wanted if the reader of the text has left
         if html:
-            try:
-                write_atomically(html, to_html(result).encode())
-            except OSError as error:
-                raise BadInput(f"{html}: {error.strerror}") from None
+            terminal.write_page(html, to_html(result))
     if problem := getattr(result, "problem", None):
         raise BadInput(problem)
     if getattr(result, "interrupted", False):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from depute.cli.terminal import operator_shares, say, table
+from depute.cli.terminal import say, table
 from depute.run import Run
 from depute.run.outputs import Output
 
@@ -24,7 +24,8 @@ def show(
     for note in notes:
         say(note, "dim")
     if runs:
-        say(f"operators: {operator_shares(operators)}; {runs[-1].milliseconds:.2f} ms", "dim")
+        shares = ", ".join(f"{count} on {name}" for name, count in operators.items()) or "none"
+        say(f"operators: {shares}; {runs[-1].milliseconds:.2f} ms", "dim")
 
 
 def show_line(run: Run) -> None:

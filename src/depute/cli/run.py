@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from depute.cli import results
+from depute.cli import results, terminal
 from depute.cli.terminal import (
     BAD_INPUT,
     JsonFlag,
@@ -30,9 +30,7 @@ def run(
         typer.Argument(help="Images, WAV, .npy, .npz, or folders of them.", metavar="INPUT..."),
     ] = None,
     labels: Annotated[Path | None, typer.Option(help="Class names, as lines, CSV or JSON.")] = None,
-    delegate: Annotated[
-        list[str] | None, typer.Option(help="A delegate to ask first. Repeat it for more.")
-    ] = None,
+    delegate: terminal.DelegateOption = None,
     output: Annotated[
         Path | None,
         typer.Option(help="Save as .npy, .npz, .json or .jsonl, or draw to a .png or a folder."),

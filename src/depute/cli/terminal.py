@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,10 +15,14 @@ from rich.table import Table
 from rich.text import Text
 
 from depute.errors import InputError, ModelError
-from depute.files import as_json, visible
+from depute.files import as_json, visible, write_atomically
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 ModelArgument = Annotated[Path, typer.Argument(help="A .tflite file.", metavar="MODEL")]
+DelegateOption = Annotated[
+    list[str] | None, typer.Option(help="A delegate to ask first. Repeat it for more.")
+]
+Html = Annotated[Path | None, typer.Option(help="Also write the report as one HTML file.")]
 
 NOT_HELD, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -33,9 +37,10 @@ class BadInput(Exception):
 
 @contextmanager
 def blaming(model: Path) -> Iterator[None]:
+    """Turns the errors that bad input causes into `BadInput`, naming the model if need be."""
     try:
         yield
-    except (ModelError, InputError) as error:  # these name their file
+    except (ModelError, InputError, ModuleNotFoundError) as error:  # these name their subject
         raise BadInput(error) from None
     except (ValueError, RuntimeError, MemoryError) as error:
         raise BadInput(f"{model}: {str(error) or 'out of memory'}") from None
@@ -52,8 +57,12 @@ def numbers(flag: str, text: str) -> tuple[float, ...]:
 
 
 def printable(text: object) -> str:
+    return encodable(visible(str(text)))
+
+
+def encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
-    return visible(str(text)).encode(encoding, "backslashreplace").decode(encoding)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def print_error(message: str) -> None:
@@ -90,6 +99,13 @@ def print_json(report: object) -> None:
     print(as_json(report, indent=2))
 
 
+def write_page(path: Path, page: str) -> None:
+    try:
+        write_atomically(path, page.encode())
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[], None]]:
     """Yields the function that counts one more. The bar is shown only on a terminal."""
@@ -123,10 +139,6 @@ def activity() -> Iterator[Callable[[str, float | None], None]]:
     with bar:
         task = bar.add_task("", total=1)
         yield lambda text, done: bar.update(task, description=printable(text), completed=done or 0)
-
-
-def operator_shares(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} on {name}" for name, count in counts.items()) or "none"
 
 
 def _console() -> Console:

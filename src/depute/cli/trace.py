@@ -8,10 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from depute.cli.choosing import Html
-from depute.cli.terminal import BadInput, JsonFlag, print_json, printable, say_in_parts
+from depute.cli.terminal import (
+    BadInput,
+    Html,
+    JsonFlag,
+    print_json,
+    printable,
+    say_in_parts,
+    write_page,
+)
 from depute.errors import InputError, install_hint
-from depute.files import write_atomically
 
 if TYPE_CHECKING:
     from depute.trace.outline import Node
@@ -51,6 +57,7 @@ def trace(
     if missing := [wanted for module, wanted in _EXTRA.items() if not find_spec(module)]:
         raise BadInput(install_hint("the extra `trace`", *missing))
     from depute.trace import tracing
+    from depute.trace.page import to_html
 
     if html and os.path.realpath(html) in map(os.path.realpath, [*paths, *(artifacts or [])]):
         raise BadInput(f"{html}: the report would take the place of what it is about")
@@ -59,20 +66,11 @@ def trace(
     except (InputError, ImportError) as error:
         raise BadInput(error) from None
     if html:
-        _write_page(html, result)
+        write_page(html, to_html(result))
     if as_json:
         print_json(result)
     else:
         _show(result, show_all)
-
-
-def _write_page(path: Path, result: "Trace") -> None:
-    from depute.trace.page import to_html
-
-    try:
-        write_atomically(path, to_html(result).encode())
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
 
 
 def _show(result: "Trace", show_all: bool) -> None:
@@ -95,7 +93,7 @@ def _branches(nodes: list["Node"], indent: str, show_all: bool) -> Iterator[list
         inner = indent + ("   " if is_last else pipe)
         yield [
             (indent + (corner if is_last else fork), "dim"),
-            (node.text, "red" if node.is_amiss else "" if indent else "bold"),
+            (node.text, "red" if node.is_problem else "" if indent else "bold"),
             (f"  {node.where}" if node.where else "", "cyan"),
             (f"  [{node.basis}]" if node.basis in ("inferred", "known") else "", "yellow"),
             (f"  (+{len(node.children)})" if is_folded else "", "dim"),

@@ -9,11 +9,15 @@ from depute.files import visible
 
 
 def tag(name: str, /, *children: Element | str | None, **attributes: object) -> Element:
-    """Makes an element. `kind` sets its class, and `_` in an attribute's name becomes `-`."""
+    """Makes an element. `kind` sets its class, and `_` in an attribute's name becomes `-`.
+
+    A child that is None, and an attribute that is False, are left out.
+    """
     element = Element(name)
     for key, value in attributes.items():
-        text = f"{value:.1f}" if isinstance(value, float) else str(value)
-        element.set("class" if key == "kind" else key.replace("_", "-"), visible(text))
+        text = f"{value:.1f}" if isinstance(value, float) else "" if value is True else str(value)
+        if value is not False:
+            element.set("class" if key == "kind" else key.replace("_", "-"), visible(text))
     for child in children:
         if isinstance(child, Element):
             element.append(child)
@@ -34,8 +38,10 @@ def tooltip(*lines: str | None) -> Element:
     return title
 
 
-def document(title: str, body: Element) -> str:
+def report(command: str, subject: str, note: str, version: str, *parts: Element | None) -> str:
     """Returns a whole page. It has its style and script inside, and may load nothing else."""
+    top = tag("p", command, kind="command"), tag("h1", subject), tag("p", note, kind="faint")
+    body = tag("main", *top, *parts, tag("footer", f"depute {version}", kind="faint"))
     style, script = _asset("style", "style.css"), _asset("script", "script.js", type="module")
     digest = base64.b64encode(hashlib.sha256((script.text or "").encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
@@ -44,7 +50,7 @@ def document(title: str, body: Element) -> str:
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
+        tag("title", f"{subject}: {command}"),
         style,
     )
     page = tag("html", head, tag("body", body, script), lang="en")

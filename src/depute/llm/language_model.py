@@ -4,12 +4,11 @@ import operator
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from depute.errors import ModelError
+from depute.errors import ModelError, naming
 from depute.llm import bundles
 from depute.llm.bundles.bundle import Bundle
 from depute.llm.bundles.loose import add_tokenizer
@@ -58,23 +57,15 @@ def load(
     if operator.index(num_threads) < 1:
         raise ValueError(f"num_threads must be 1 or more, not {num_threads}")
     bundle = bundles.read(path)
-    with _blaming(path):
+    with naming(os.fsdecode(path), ValueError, ModelError):
         layout = Layout(bundle)
     guess_ends = not bundle.stops
     if tokenizer is not None:
         add_tokenizer(bundle, Path(tokenizer))
-    with _blaming(tokenizer or path):
+    with naming(os.fsdecode(tokenizer or path), ValueError, ModelError):
         vocabulary = Vocabulary(bundle, layout.vocabulary_size, guess_ends)
     engine = Engine(layout, vocabulary.padding, int(num_threads), listed(delegates))
     return LanguageModel(bundle, vocabulary, engine)
-
-
-@contextmanager
-def _blaming(path: str | os.PathLike) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ModelError(f"{os.fsdecode(path)}: {error}") from None
 
 
 class LanguageModel:

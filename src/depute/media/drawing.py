@@ -37,10 +37,8 @@ class Canvas:
 
     def box(self, edges: Sequence[float], text: str, colour: Colour) -> None:
         top, left, bottom, right = np.nan_to_num(edges).clip(0, 1)
-        first, last = (
-            self._at(min(top, bottom), min(left, right)),
-            self._at(max(top, bottom), max(left, right)),
-        )
+        first = self._at(min(top, bottom), min(left, right))
+        last = self._at(max(top, bottom), max(left, right))
         self._draw.rectangle([first, last], outline=colour, width=2 * self._line)
         self._write(first, text, colour)
 

@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from depute.errors import InputError
+from depute.errors import InputError, naming
 from depute.media import arrays, audio
 from depute.media.image import decode_image, image_suffixes
 from depute.media.source import read_file
@@ -18,14 +17,6 @@ from depute.model import Model, Tensor
 Source = Image.Image | audio.Sound | np.ndarray
 # For each of a model's inputs, a file and what it holds for that input.
 Feed = list[tuple[Path, Source]]
-
-
-@contextmanager
-def about(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def groups(model: Model, paths: Sequence[Path]) -> list[list[Path]]:
@@ -84,7 +75,7 @@ def paired(model: Model, files: Sequence[tuple[Path, Mapping[str, Source]]]) -> 
 
 def _decode(path: Path) -> Mapping[str, Source]:
     content = read_file(path)
-    with about(path):
+    with naming(path):
         if arrays.is_numpy(content):
             return arrays.decode_arrays(content)
         return {"": audio.decode_wav(content) if audio.is_wav(content) else decode_image(content)}

@@ -114,10 +114,8 @@ def _anchored(
         return None
     pairs = codes.reshape(len(codes), -1, 2) / size[::-1]
     points, half = (pairs + anchors[:, None])[..., ::-1], pairs[:, 1, ::-1] / 2
-    boxes, scores = (
-        np.hstack([points[:, 0] - half, points[:, 0] + half]),
-        1 / (1 + np.exp(-logits[:, 0])),
-    )
+    boxes = np.hstack([points[:, 0] - half, points[:, 0] + half])
+    scores = 1 / (1 + np.exp(-logits[:, 0]))
     kept: list[int] = []
     for i in np.argsort(-scores)[:_CANDIDATES]:
         if scores[i] > 0.5 and all(_overlap(boxes[i], boxes[j]) < _SAME_OBJECT for j in kept):
@@ -162,24 +160,17 @@ def _map(real: Sequence[np.ndarray], names: Mapping[int, str], top: int) -> Find
         return None
     values, depth = np.nan_to_num(values[0]), values.shape[3]
     if depth == 3 and len(names) != 3 and not np.allclose(values.sum(-1), 1, atol=0.02):
-        scaled = (
-            values
-            if values.max() > 2
-            else values * 255
-            if values.min() > -0.2
-            else (values + 1) * 127.5
-        )
-        return Findings(
-            picture=scaled.clip(0, 255), assumption="assumed that the output is an image"
-        )
+        if values.max() <= 2:  # from 0 to 1, or from -1 to 1
+            values = values * 255 if values.min() > -0.2 else (values + 1) * 127.5
+        assumption = "assumed that the output is an image"
+        return Findings(picture=values.clip(0, 255), assumption=assumption)
     if depth > 1:
         mask = values.argmax(-1)
     elif values.dtype.kind != "f":
         mask = values[..., 0]
     else:
-        mask = (values[..., 0] > (0.5 if 0 <= values.min() <= values.max() <= 1 else 0)).astype(
-            np.uint8
-        )
+        threshold = 0.5 if 0 <= values.min() <= values.max() <= 1 else 0
+        mask = (values[..., 0] > threshold).astype(np.uint8)
         names = {1: names[0]} if names.keys() == {0} else names
     classes, counts = np.unique(mask, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:top]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from depute.errors import InputError, InvokeError, ModelError, PrepareError
+from depute.errors import InputError, InvokeError, ModelError, PrepareError, naming
 from depute.interpreter import Interpreter
 from depute.media.labels import MAX_LABELS_BYTES, Labels, parse_labels
 from depute.media.source import read_file
@@ -98,7 +98,7 @@ class Predictor:
         inputs, values, size = [], [], None
         for tensor, about, (path, source) in zip(tensors, self._metadata.inputs, feed, strict=True):
             fitter = Fitter(tensor, about, self._settings)
-            with feeds.about(path):
+            with naming(path):
                 values.append(fitter.fit(source))
             interpreter.resize_tensor_input(tensor.index, values[-1].shape)
             inputs.append(Input(tensor.name, str(path), fitter.notes))
@@ -136,7 +136,7 @@ class Predictor:
         counts = class_counts(self.model.subgraphs[0])
         if path:
             content = read_file(path, MAX_LABELS_BYTES)
-            with feeds.about(path):
+            with naming(path):
                 return [parse_labels(content, counts)] * len(self._metadata.outputs)
         found: list[Labels] = []
         for output in self._metadata.outputs:

@@ -4,13 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from depute.targets import snippets
-from depute.targets.catalog import (
-    NNAPI,
-    PLATFORMS,
-    XNNPACK,
-    api_level_or_default,
-    check_platform,
-)
+from depute.targets.catalog import NNAPI, PLATFORMS, XNNPACK, api_level_or_default
 from depute.targets.results import Advice
 
 # With less of the compute than this, what stays on the CPU and the copies would cost the gain.
@@ -32,10 +26,7 @@ class Share:
 
 def advise(platform: str, shares: Mapping[str, Share], api_level: int | None = None) -> Advice:
     """`shares` has each of the platform's targets. `api_level` is the one that NNAPI's is for."""
-    check_platform(platform)
     level, names = api_level_or_default(api_level), PLATFORMS[platform]
-    if missing := [name for name in names if name not in shares]:
-        raise ValueError(f"advice for {platform} needs the share of {' and '.join(missing)}")
     accelerators = [name for name in names if name != XNNPACK]
     objections = {name: _objection(name, shares[name], level) for name in accelerators}
     # Shares within a few percent tie, and the platform's own order then decides.

@@ -1,7 +1,6 @@
 """The targets, by name and by platform."""
 
 from depute.targets import coreml, gpu, nnapi, xnnpack
-from depute.targets.checks import either
 
 # litert/version.bzl at that commit.
 LITERT_VERSION = "LiteRT 2.3.0 in development (commit f674577, 21 August 2026)"
@@ -17,20 +16,6 @@ BY_NAME = {XNNPACK: xnnpack.TARGET, GPU: gpu.TARGET, NNAPI: nnapi.TARGET, COREML
 
 # Android 8.1 brought NNAPI, and Android 11 signed 8-bit tensors.
 FIRST_API_LEVEL, DEFAULT_API_LEVEL = 27, 30
-
-
-def check_target(name: str, platform: str | None = None) -> None:
-    if platform is not None:
-        check_platform(platform)
-    valid = TARGETS if platform is None else PLATFORMS[platform]
-    if name not in valid:
-        where = f" on {platform}" if platform else ""
-        raise ValueError(f"{name!r} is not a target{where}: use {either(valid)}")
-
-
-def check_platform(platform: str) -> None:
-    if platform not in PLATFORMS:
-        raise ValueError(f"{platform!r} is not a platform: use {either(PLATFORMS)}")
 
 
 def api_level_or_default(level: int | None) -> int:

@@ -3,8 +3,7 @@
 from depute.model import Shape
 from depute.targets import checks as c
 from depute.targets.checks import IN
-from depute.targets.rules import EVERY_OPERATOR, Site, Source, Table
-from depute.targets.target import Limits, Target
+from depute.targets.rules import EVERY_OPERATOR, Limits, Site, Source, Table, Target
 
 _DELEGATE = "tflite/delegates/coreml/coreml_delegate.mm"
 _BUILDERS = "tflite/delegates/coreml/builders"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from depute.model import Node
-from depute.targets.target import Limits
+from depute.targets.rules import Limits
 
 
 def grouped(nodes: Sequence[Node], taken: Collection[int]) -> list[list[int]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from depute.model import Model, Node, Shape, Subgraph
-from depute.targets.catalog import BY_NAME, api_level_or_default, check_target
+from depute.targets.catalog import BY_NAME, api_level_or_default
 from depute.targets.selection import Selection, select
 from depute.targets.shapes import Inference, resized
 
@@ -32,13 +32,9 @@ def predict(
     subgraph: int,
     shapes: Mapping[int, Shape],
     api_level: int | None = None,
-    platform: str | None = None,
 ) -> list[Prediction]:
     """For `subgraph`, and then for each one that it calls. `shapes` are by tensor index."""
-    check_target(target, platform)
     delegate, level = BY_NAME[target], api_level_or_default(api_level)
-    if not 0 <= subgraph < len(model.subgraphs):
-        raise ValueError(f"there is no subgraph {subgraph}: the model has {len(model.subgraphs)}")
     inference = Inference(model)
     inference.of(subgraph, shapes)
 
@@ -49,7 +45,7 @@ def predict(
         if stored.name.startswith("VALIDATION:") and index != subgraph:
             continue
         if delegate.needs_static_shapes:
-            chosen = select(delegate, inferred.nodes, inferred.lasting, level)
+            chosen = select(delegate, inferred.nodes, inferred.persistent, level)
             faults |= {n: f"{fact}, {_ONLY_STATIC}" for n, fact in inferred.dynamic.items()}
         else:
             chosen = select(

@@ -3,7 +3,7 @@
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from depute.model import Node, Tensor
@@ -17,9 +17,9 @@ _SIGNS_OF_DAMAGE = (LookupError, ValueError, TypeError, ArithmeticError, struct.
 class Graph:
     """A subgraph's nodes as a delegate sees them."""
 
-    def __init__(self, nodes: Sequence[Node], lasting: Collection[int] = ()) -> None:
-        """`lasting` are the indices of the computed tensors that lie outside LiteRT's arena."""
-        self.nodes, self.lasting = nodes, lasting
+    def __init__(self, nodes: Sequence[Node], persistent: Collection[int] = ()) -> None:
+        """`persistent` are the indices of the computed tensors that lie outside LiteRT's arena."""
+        self.nodes, self.persistent = nodes, persistent
         self._writers = {tensor.index: node for node in nodes for tensor in node.outputs}
         self._readers = defaultdict(list)
         for node in nodes:
@@ -109,3 +109,30 @@ class Table:
                 if fact:
                     return rule, fact
         return None
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Of the partitions with `min_nodes` or more, the delegate keeps the `most` largest."""
+
+    source: Source
+    most: int | None = None
+    min_nodes: int = 1
+    # Whether partitions are measured once nodes read float16 weights past their DEQUANTIZE.
+    after_float16: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """One of Google's delegates."""
+
+    # A node that breaks one of these stays on the CPU.
+    support: Table
+    limits: Limits
+    # A node that is taken and breaks one of these makes the whole delegate fail.
+    building: Table = field(default_factory=Table)
+    # Whether LiteRT infers shapes before it asks the delegate, and gives up if one is dynamic.
+    # Such a delegate also reads float16 weights itself. Any other sees the file as it is.
+    needs_static_shapes: bool = True
+    # Changes the facts, by node index, of nodes whose fate depends on that of others.
+    settle: Callable[[Graph, dict[int, str]], None] | None = None

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from depute.model import Node
 from depute.targets.partitions import grouped, over_limits
-from depute.targets.rules import Graph, Site, Table
-from depute.targets.target import Target
+from depute.targets.rules import Graph, Site, Table, Target
 
 _LEFT_BEHIND = "it unpacks float16 weights, and is delegated only if every other node is"
 
@@ -22,13 +21,13 @@ class Selection:
 
 
 def select(
-    target: Target, nodes: Sequence[Node], lasting: Collection[int], api_level: int
+    target: Target, nodes: Sequence[Node], persistent: Collection[int], api_level: int
 ) -> Selection:
     """This follows FP16GraphPartitionHelper, in tflite/delegates/utils.cc."""
-    unpackers = [node for node in nodes if target.needs_static_shapes and _unpacks_halves(node)]
-    halves = {node.outputs[0].index: node.inputs[0] for node in unpackers}
-    seen = [replace(n, inputs=tuple(halves.get(t.index, t) for t in n.inputs)) for n in nodes]
-    graph = Graph(seen, lasting)
+    unpackers = [node for node in nodes if target.needs_static_shapes and _unpacks_float16(node)]
+    float16 = {node.outputs[0].index: node.inputs[0] for node in unpackers}
+    seen = [replace(n, inputs=tuple(float16.get(t.index, t) for t in n.inputs)) for n in nodes]
+    graph = Graph(seen, persistent)
 
     def facts(table: Table, indices: Collection[int]) -> dict[int, str]:
         found = {i: table.objection(Site(seen[i], graph, api_level)) for i in sorted(indices)}
@@ -40,7 +39,7 @@ def select(
     if target.settle:
         target.settle(graph, unsupported)
     if unsupported:  # otherwise no limit applies
-        measured = seen if target.limits.after_halves else nodes
+        measured = seen if target.limits.after_float16 else nodes
         lost = over_limits(grouped(measured, asked - unsupported.keys()), target.limits)
         lost |= {node.index: _LEFT_BEHIND for node in unpackers}
     taken = everything - unsupported.keys() - lost.keys()
@@ -50,7 +49,7 @@ def select(
     )
 
 
-def _unpacks_halves(node: Node) -> bool:
+def _unpacks_float16(node: Node) -> bool:
     if node.kind != "DEQUANTIZE" or not (node.inputs and node.outputs):
         return False
     return node.inputs[0].type == "FLOAT16" and node.inputs[0].data is not None

@@ -24,7 +24,7 @@ class Inferred:
     nodes: list[Node] = field(default_factory=list)
     # The indices of the tensors that LiteRT computes before a run, and of those that it keeps.
     early: set[int] = field(default_factory=set)
-    lasting: set[int] = field(default_factory=set)
+    persistent: set[int] = field(default_factory=set)
     # The nodes whose outputs LiteRT can size only at run time, and why.
     dynamic: dict[Node, str] = field(default_factory=dict)
 
@@ -59,8 +59,8 @@ class Inference:
             elif is_computed_early(node, into.early):
                 into.early.update(tensor.index for tensor in node.outputs)
             elif is_computed_once(node):
-                into.lasting.update(tensor.index for tensor in node.outputs)
-        into.lasting |= into.early
+                into.persistent.update(tensor.index for tensor in node.outputs)
+        into.persistent |= into.early
         return into
 
     def _call(self, node: Node) -> tuple[list[Shape], str | None]:

@@ -40,7 +40,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     url: str | None = None
     is_folded: bool = False  # its children are detail
-    is_amiss: bool = False
+    is_problem: bool = False
 
 
 def title(trace: Trace) -> str:
@@ -227,7 +227,9 @@ def _natives(natives: list[Native]) -> Iterator[Node]:
             yield Node(text, first.file, first.basis, methods, is_folded=len(natives) > _MANY)
         else:
             text = f"{count} unbound: {first.note}"
-            yield Node(text, first.file, None, methods, is_folded=len(group) > _MANY, is_amiss=True)
+            yield Node(
+                text, first.file, None, methods, is_folded=len(group) > _MANY, is_problem=True
+            )
 
 
 def _native(each: Native) -> Node:

@@ -2,26 +2,21 @@
 
 from xml.etree.ElementTree import Element
 
-from depute.html import document, tag
+from depute.html import report, tag
 from depute.trace.outline import LEGEND, Node, outline, title, verdict
 from depute.trace.report import Trace
 
 
 def to_html(trace: Trace) -> str:
     is_found = any(each.in_use for each in trace.engines)
-    body = tag(
-        "main",
-        tag("p", "depute trace", kind="command"),
-        tag("h1", title(trace)),
-        tag("p", LEGEND, kind="faint"),
+    parts = [
         tag("p", verdict(trace), kind=f"verdict {'good' if is_found else 'bad'}"),
         *(tag("p", f"Warning: {each}", kind="warning") for each in trace.warnings),
         *(tag("p", f"{each.file}: {each.cause}", kind="problem") for each in trace.problems),
-    )
+    ]
     for root in outline(trace):
-        body.extend([tag("h2", root.text), _list(root.children)])
-    body.append(tag("footer", f"depute {trace.depute_version}", kind="faint"))
-    return document(f"{title(trace)}: depute trace", body)
+        parts += [tag("h2", root.text), _list(root.children)]
+    return report("depute trace", title(trace), LEGEND, trace.depute_version, *parts)
 
 
 def _list(nodes: list[Node]) -> Element:
@@ -30,16 +25,13 @@ def _list(nodes: list[Node]) -> Element:
 
 def _item(node: Node) -> Element:
     where = tag("code", node.where) if node.where else None
+    is_unseen = node.basis in ("inferred", "known")
     line = (
-        tag("span", node.text, kind="problem" if node.is_amiss else "plain"),
+        tag("span", node.text, kind="problem" if node.is_problem else "plain"),
         tag("a", where, href=node.url) if node.url else where,
-        tag("span", f"[{node.basis}]", kind="warning")
-        if node.basis in ("inferred", "known")
-        else None,
+        tag("span", f"[{node.basis}]", kind="warning") if is_unseen else None,
     )
     if not node.children:
         return tag("li", *line)
-    details = tag("details", tag("summary", *line), _list(node.children))
-    if not node.is_folded:
-        details.set("open", "")
-    return tag("li", details)
+    summary, is_open = tag("summary", *line), not node.is_folded
+    return tag("li", tag("details", summary, _list(node.children), open=is_open))

@@ -118,13 +118,9 @@ class _NodeVerifier(Wrapper):
             is_open = self.calls[place] <= _MOST_CALLS_VERIFIED and not self.verdicts.get(place)
             if is_open and (run_tested := tested()):
                 run_tested()
-                tolerance, noisy_runs = (
-                    self._criteria.tolerance,
-                    self._noisy_runs(partition, inputs),
-                )
-                found = compare_tensors(
-                    partition.outputs, _once(got), _once(outputs), tolerance, noisy_runs
-                )
+                tolerance, noisy = self._criteria.tolerance, self._noisy_runs(partition, inputs)
+                tensors, wanted = partition.outputs, _once(outputs)
+                found = compare_tensors(tensors, _once(got), wanted, tolerance, noisy)
                 faults = (Fault(*place, node.op, True, d) for d in found if d.is_wrong)
                 self.verdicts[place] = next(faults, None)
 

@@ -46,12 +46,8 @@ class Runner:
         is_contender: Callable[[Timer, Sequence[Timer]], bool] = lambda *_: True,
     ) -> None:
         """A candidate gets no more turns once `is_contender` is false for it."""
-        self._trials, self._limits, self._profile, self._is_contender = (
-            trials,
-            limits,
-            profile,
-            is_contender,
-        )
+        self._trials, self._limits, self._profile = trials, limits, profile
+        self._is_contender = is_contender
         self._sensors = trials.sensors
         self._cold = self._sensors.celsius()
         self.timers: list[Timer] = []

@@ -46,17 +46,15 @@ def placed(report: Report, graphs: Sequence[Placement]) -> Report:
         return len(some) / len(nodes) if nodes else 1
 
     members = defaultdict[int | None, list[PlacedNode]](list)
-    refused = defaultdict[str | None, list[PlacedNode]](list)
+    refused = defaultdict[str, list[PlacedNode]](list)
     for node in nodes:
-        (members[node.partition] if node.delegated else refused[node.reason]).append(node)
+        (members[node.partition] if node.delegated else refused[node.reason or ""]).append(node)
     inward, outward, crossing = _traffic(graphs, partition_of)
-    refusals = [
-        Refusal(reason or "", dict(Counter(n.op for n in some)), compute_share(some), None, 0, 0)
-        for reason, some in sorted(refused.items(), key=lambda item: -len(item[1]))
-    ]
-    refusals = [
-        _with_cuts(r, graphs, rank < _MOST_REFUSALS_TRIED) for rank, r in enumerate(refusals)
-    ]
+    refusals = []
+    for rank, (reason, some) in enumerate(sorted(refused.items(), key=lambda item: -len(item[1]))):
+        fix, cuts, without = _fix_and_cuts(reason, graphs, rank < _MOST_REFUSALS_TRIED)
+        counts = dict(Counter(node.op for node in some))
+        refusals.append(Refusal(reason, counts, compute_share(some), fix, cuts, without))
     cutting = [refusal for refusal in refusals if refusal.cuts]
     taken = [node for node in nodes if node.delegated]
     return replace(
@@ -123,18 +121,20 @@ def _traffic(
     return inward, outward, outward.total()
 
 
-def _with_cuts(refusal: Refusal, graphs: Sequence[Placement], tries: bool) -> Refusal:
+def _fix_and_cuts(
+    reason: str, graphs: Sequence[Placement], tries: bool
+) -> tuple[str | None, int, int]:
     cuts = without = 0
     fix = None
     for graph in graphs:
-        own = [node for node, reason in graph.refusals.items() if reason == refusal.reason]
-        fix = fix or (fix_for(own[0], refusal.reason) if own else None)
+        own = [node for node, why in graph.refusals.items() if why == reason]
+        fix = fix or (fix_for(own[0], reason) if own else None)
         if tries and (cutting := {*own}.intersection(graph.unsupported)):
             cuts += max(_partitions(graph.nodes, cutting) - 1, 0)
             without += _partitions(graph.nodes, {*graph.unsupported} - cutting)
         else:
             without += len(graph.partitions)
-    return replace(refusal, fix=fix, cuts=cuts, partitions_without=without)
+    return fix, cuts, without
 
 
 class _AllBut(Delegate):

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
+from depute import html
 from depute.choose.reporting import charts, tables, wording
 from depute.choose.reporting.graph import graph
 from depute.choose.reporting.markup import Palette, table
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
-from depute.html import document, tag
+from depute.html import tag
 
 Result = CheckResult | BenchResult | TuneResult
 
@@ -22,19 +23,14 @@ def to_html(result: Result) -> str:
     about, command = result.subject, f"depute {_COMMANDS[type(result)]}"
     names = [name for r in result.reports for name in (r.name, *(n.runs_on for n in r.nodes))]
     palette = Palette(names)
-    body = tag(
-        "main",
-        tag("p", command, kind="command"),
-        tag("h1", about.model),
-        tag("p", wording.subject(about), kind="faint"),
+    parts = (
         *_verdict(result),
         *_timing(result, palette),
         *_advice(result),
         tag("h2", "Where each operator runs"),
         *(_delegate(result, i, palette) for i in range(len(result.reports))),
-        tag("footer", f"depute {about.depute_version}", kind="faint"),
     )
-    return document(f"{about.model}: {command}", body)
+    return html.report(command, about.model, wording.subject(about), about.depute_version, *parts)
 
 
 def _verdict(result: Result) -> Iterator[Element]:
@@ -58,13 +54,13 @@ def _timing(result: Result, palette: Palette) -> Iterator[Element | None]:
     is_tuned = isinstance(result, TuneResult)
     measured = result.candidates if isinstance(result, TuneResult) else result.measurements
     budget = result.budget_ms if isinstance(result, TuneResult) else None
-    if chart := _present(charts.side_by_side(measured, budget, palette)):
+    if (chart := charts.side_by_side(measured, budget, palette)) is not None:
         both = table(tables.latencies(measured)), table(tables.costs(measured))
-        yield from (tag("h2", "Latency"), *chart, tag("div", *both, kind="pair"))
-    if reasons := _present(table(tables.reasons(measured))):
-        yield from (tag("h2", "Why not the others" if is_tuned else "Ruled out"), *reasons)
-    if chart := _present(charts.over_time(measured, budget, palette)):
-        yield from (tag("h2", "Latency over time"), *chart, table(tables.heat(measured)))
+        yield from (tag("h2", "Latency"), chart, tag("div", *both, kind="pair"))
+    if (reasons := table(tables.reasons(measured))) is not None:
+        yield from (tag("h2", "Why not the others" if is_tuned else "Ruled out"), reasons)
+    if (chart := charts.over_time(measured, budget, palette)) is not None:
+        yield from (tag("h2", "Latency over time"), chart, table(tables.heat(measured)))
     yield from _profiles(measured)
 
 
@@ -73,10 +69,6 @@ def _advice(result: Result) -> Iterator[Element | None]:
         code = tag("pre")
         code.text = each.code  # it is our own, and has lines
         yield from (tag("h2", wording.order(each)), table(tables.advice(each)), code)
-
-
-def _present(element: Element | None) -> list[Element]:
-    return [] if element is None else [element]
 
 
 def _profiles(measurements: Sequence[Measurement]) -> Iterator[Element]:
@@ -98,17 +90,15 @@ def _delegate(result: Result, position: int, palette: Palette) -> Element:
         summary.append(tag("b", f" {report.status}", kind="problem"))
     elif report.doubt:
         summary.append(tag("b", f" {report.status}", kind="warning"))
-    details = tag("details", summary, *_findings(report))
+    parts: list[Element | None] = [*_findings(report)]
     if report.nodes:
-        details.append(graph(report, palette, f"n{position}"))
-        details.extend(_present(table(tables.refusals(report))))
+        parts += [graph(report, palette, f"n{position}"), table(tables.refusals(report))]
     if len(report.partitions) > 1:
-        details.extend(_present(table(tables.partitions(report))))
+        parts.append(table(tables.partitions(report)))
     chosen = result.chosen if isinstance(result, TuneResult) else None
     is_wanted = report.name == chosen.delegate if chosen else position == 0
-    if report.nodes and (is_wanted or isinstance(result, CheckResult)):
-        details.set("open", "")
-    return details
+    is_open = bool(report.nodes) and (is_wanted or isinstance(result, CheckResult))
+    return tag("details", summary, *parts, open=is_open)
 
 
 def _findings(report: Report) -> Iterator[Element]:

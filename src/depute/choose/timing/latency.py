@@ -62,10 +62,8 @@ def timeline(rounds: Sequence[Round]) -> list[Moment]:
 def moment(rounds: Sequence[Round]) -> Moment:
     median, p90 = map(float, np.quantile(_times(rounds), [0.5, 0.9]))
     middle = (rounds[0].start + rounds[-1].start + rounds[-1].seconds) / 2
-    celsius, megahertz = (
-        _median([r.celsius for r in rounds]),
-        _median([r.megahertz for r in rounds]),
-    )
+    celsius = _median([each.celsius for each in rounds])
+    megahertz = _median([each.megahertz for each in rounds])
     return Moment(middle, median, p90, celsius, megahertz)
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from depute.errors import ModelError
+from depute.errors import ModelError, naming
 from depute.llm.bundles import litertlm, task
 from depute.llm.bundles.bundle import DECODER, Bundle
 from depute.model.file import content_of
@@ -16,10 +16,8 @@ def read(path: str | os.PathLike) -> Bundle:
     head = bytes(content[:8])
     if head != litertlm.MAGIC and not re.match(task.MAGIC, head):
         return Bundle({DECODER: parse(content, name)})
-    try:
+    with naming(name, ModelError):
         bundle = litertlm.read(content) if head == litertlm.MAGIC else task.read(content, name)
-    except ModelError as error:
-        raise ModelError(f"{name}: {error}") from None
     if DECODER not in bundle.models:
         raise ModelError(f"{name}: not a language model's bundle: it has no {DECODER.upper()}")
     return bundle

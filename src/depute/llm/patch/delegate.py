@@ -86,11 +86,8 @@ class Patch(Claiming):
         flow = Flow(nodes)
         for block in self._chosen(find_blocks(nodes)):
             if isinstance(block, AttentionBlock):
-                inner, reads, output = (
-                    block.core.nodes,
-                    block.core.reads(),
-                    block.core.output.tensor,
-                )
+                core = block.core
+                inner, reads, output = core.nodes, core.reads(), core.output.tensor
             else:
                 inner, reads, output = block.nodes, [block.input], block.down.output
             if odd := [t.type for t in (*reads, output) if t.type not in ("FLOAT32", "BOOL")]:

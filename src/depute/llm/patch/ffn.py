@@ -52,18 +52,9 @@ class FfnWeights:
     def _matrix(self, part: Projection) -> np.ndarray:
         if part not in self._held:
             linear, grid = part.linear, part.linear.weights.quantization
-            address, scales = (
-                constant_values(linear.weights).ctypes.data,
-                grid and grid.scales.tobytes(),
-            )
-            key = (
-                address,
-                linear.weights.type,
-                linear.shape,
-                linear.is_turned,
-                part.channels,
-                hash(scales),
-            )
+            address = constant_values(linear.weights).ctypes.data
+            layout = linear.weights.type, linear.shape, linear.is_turned, part.channels
+            key = address, layout, hash(grid and grid.scales.tobytes())
             if (matrix := _matrices.get(key)) is None:
                 matrix = _matrices[key] = read_only(part.matrix())
                 weakref.finalize(matrix, id, linear.weights)  # keeps the address its own

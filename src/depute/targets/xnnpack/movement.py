@@ -5,7 +5,7 @@ from depute.targets.checks import IN, OUT
 from depute.targets.rules import Site
 from depute.targets.xnnpack.table import citing, defining, real, shaped
 
-_NOT_HALVES = "FLOAT32 INT8 UINT8"
+_NOT_FLOAT16 = "FLOAT32 INT8 UINT8"
 
 
 def _new_shape(n: Site) -> list[int]:
@@ -35,7 +35,7 @@ citing("VisitDepthToSpaceNode")("DEPTH_TO_SPACE", real((0, OUT)), c.at_least(2, 
 
 citing("VisitSpaceToDepthNode")(
     "SPACE_TO_DEPTH",
-    real((0, OUT), _NOT_HALVES),
+    real((0, OUT), _NOT_FLOAT16),
     c.at_least(2, "block_size"),
     c.holds(
         lambda n: not any(size % n.options["block_size"] for size in n[0].shape[1:3]),
@@ -68,7 +68,7 @@ citing("VisitReshapeNode")(
 
 citing("VisitResizeBilinearNode")(
     "RESIZE_BILINEAR",
-    real((0, OUT), _NOT_HALVES),
+    real((0, OUT), _NOT_FLOAT16),
     shaped((0, OUT), 4, 4),
     c.types(1, "INT32"),
     c.rank(1, 1),

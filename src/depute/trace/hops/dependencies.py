@@ -29,11 +29,8 @@ def attribute(found: Gathered, imports: Iterable[tuple[Code, Import]]) -> None:
             best, basis = match
             each.dependency, each.basis = best.coordinate, basis
             # It may be declared again: for another variant, or by another path to its file.
-            twins = (
-                [e for e in module.dependencies if e.coordinate == best.coordinate]
-                if module
-                else []
-            )
+            declared = module.dependencies if module else []
+            twins = [e for e in declared if e.coordinate == best.coordinate]
             twins += [e for e in found.dependencies if e.artifact and e.artifact == best.artifact]
             for same in usable([best, *twins]):
                 use(same, f"{each.file}:{each.line} imports {each.name}", basis)

@@ -32,8 +32,8 @@ class Index:
             return written
         if first in code.aliases:
             return code.aliases[first] + dot + rest
-        homes = (p for p in _open_packages(code) if first in self._by_package.get(p, ()))
-        return f"{next(homes, '')}.{written}".lstrip(".")
+        packages = (p for p in _open_packages(code) if first in self._by_package.get(p, ()))
+        return f"{next(packages, '')}.{written}".lstrip(".")
 
     def used_by(self, code: Code) -> list[Code]:
         found = [self.find(each.name) for each in code.imports]

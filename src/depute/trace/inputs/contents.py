@@ -7,6 +7,7 @@ import errno
 import gzip
 import lzma
 import os
+import shutil
 import struct
 import tarfile
 import tempfile
@@ -199,8 +200,7 @@ class Contents:
         with tempfile.TemporaryDirectory(prefix="depute-", ignore_cleanup_errors=True) as folder:
             with Path(folder, "member").open("wb") as copy:
                 copy.write(head)
-                while chunk := member.stream.read(limits.MIB):
-                    copy.write(chunk)
+                shutil.copyfileobj(member.stream, copy, limits.MIB)
             yield Path(folder, "member")
 
     def _spend(self, member: _Member, most: int) -> None:

@@ -210,17 +210,14 @@ class NativeBuild:
             self._folder(script, variables)
 
     def _glob(self, folder: Path, patterns: list[str], is_deep: bool) -> str:
-        found = []
+        found = list[Path]()
         for pattern in (real(folder / each) for each in patterns if "." in each):
             self._steps += len(self._files) // 1000
             start = f"{pattern.parent}{os.sep}"
             inside = (path for path in self._files if str(path).startswith(start))
-            for path in inside:
-                if fnmatchcase(path.name, pattern.name) and (
-                    is_deep or path.parent == pattern.parent
-                ):
-                    found.append(str(path))
-        return ";".join(found)
+            named = (path for path in inside if fnmatchcase(path.name, pattern.name))
+            found += (path for path in named if is_deep or path.parent == pattern.parent)
+        return ";".join(map(str, found))
 
 
 def _blocks(

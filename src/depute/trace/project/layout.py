@@ -10,7 +10,7 @@ from depute.trace.engines import Engine, engines
 from depute.trace.inputs.folders import BUILD_SCRIPTS, SETTINGS, Tree, real
 from depute.trace.project.cmake import NativeBuild
 from depute.trace.project.gradle import Module, is_for_tests, read_build
-from depute.trace.project.submodules import submodules
+from depute.trace.project.submodules import Submodule, submodules
 
 
 class Layout:
@@ -19,33 +19,35 @@ class Layout:
         self._builds = {p.parent for p in files if p.name in (*BUILD_SCRIPTS, *SETTINGS)}
         self.modules = [module for build in self._read_builds(files) for module in build]
         shipped = [module for module in self.modules if module.is_shipped]
-        self._homes = {folder: m for m in self.modules for folder in m.source_folders}
-        self._homes |= {module.folder: module for module in self.modules}
-        self._home = cache(self._find_home)
+        self._module_folders = {folder: m for m in self.modules for folder in m.source_folders}
+        self._module_folders |= {module.folder: module for module in self.modules}
+        self._owner = cache(self._find_owner)
         beyond = [
             folder
-            for folder, module in self._homes.items()
+            for folder, module in self._module_folders.items()
             if module.is_shipped and not folder.is_relative_to(tree.root) and os.path.isdir(folder)
             if not tree.root.is_relative_to(folder)
         ]
         files = sorted({*files, *tree.files(*beyond)}) if beyond else files
         self.submodules = submodules(tree)
         self.engine_sources = dict(engine_sources(files))
-        self._engine_folders = {f for f in self.engine_sources.values() if f not in self._homes}
-        self.engine_sources = dict(_around(tree)) | self.engine_sources
+        self._engine_folders = {
+            f for f in self.engine_sources.values() if f not in self._module_folders
+        }
+        self.engine_sources = dict(_around(tree, self.submodules)) | self.engine_sources
         foreign = [*self.engine_sources.values(), *(each.folder for each in self.submodules)]
         self.native = NativeBuild(tree, files, foreign)
         for module in shipped:
             for script in module.native_scripts:
                 self.native.read(script, module.cmake_variables)
-        self.files = [path for path in files if self._home(path.parent) != "elsewhere"]
+        self.files = [path for path in files if self._owner(path.parent) != "elsewhere"]
 
     def module_of(self, path: Path) -> Module | None:
-        home = self._home(path.parent)
-        return home if isinstance(home, Module) else None
+        owner = self._owner(path.parent)
+        return owner if isinstance(owner, Module) else None
 
     def is_engines_own(self, path: Path) -> bool:
-        return self._home(path.parent) == "engine"
+        return self._owner(path.parent) == "engine"
 
     def prebuilt(self) -> Iterator[Path]:
         """The libraries that the native build imports, for each ABI."""
@@ -57,16 +59,16 @@ class Layout:
                     inside = self.tree.files(folder) if os.path.isdir(folder) else [folder]
                     yield from (p for p in inside if str(p).endswith(tail) and os.path.isfile(p))
 
-    def _find_home(self, folder: Path) -> Module | str | None:
+    def _find_owner(self, folder: Path) -> Module | str | None:
         if folder.parent.name == "src" and is_for_tests(folder.name):
             return "elsewhere"
-        if module := self._homes.get(folder):
+        if module := self._module_folders.get(folder):
             return module if module.is_shipped else "elsewhere"
         if folder in self._builds or folder.name == "buildSrc":
             return "elsewhere"
         if folder == self.tree.root and folder not in self._engine_folders:
             return None
-        outer = self._home(folder.parent) if folder.parent != folder else None
+        outer = self._owner(folder.parent) if folder.parent != folder else None
         return "engine" if folder in self._engine_folders and outer != "elsewhere" else outer
 
     def _read_builds(self, files: list[Path]) -> Iterator[list[Module]]:
@@ -98,9 +100,9 @@ def engine_sources(files: list[Path]) -> Iterator[tuple[Engine, Path]]:
             yield engine, found[0].parents[found[1].count("/")]
 
 
-def _around(tree: Tree) -> Iterator[tuple[Engine, Path]]:
+def _around(tree: Tree, known: list[Submodule]) -> Iterator[tuple[Engine, Path]]:
     """An app is often a sample in its engine's repository, or has the engine as a submodule."""
-    folders = [tree.boundary, *(s.folder for s in submodules(tree) if s.belongs_to(tree.root))]
+    folders = [tree.boundary, *(s.folder for s in known if s.belongs_to(tree.root))]
     for folder in folders:
         for engine in engines():
             if any(os.path.isfile(folder / marker) for marker in engine.markers):

@@ -21,9 +21,9 @@ class Submodule(NamedTuple):
 
     def belongs_to(self, project: Path) -> bool:
         """It lies in the project or beside it, and not in another one of the same repository."""
-        home = self.folder.parent
-        home = home.parent if _VENDOR.fullmatch(home.name) else home
-        return project.is_relative_to(home) or home.is_relative_to(project)
+        parent = self.folder.parent
+        parent = parent.parent if _VENDOR.fullmatch(parent.name) else parent
+        return project.is_relative_to(parent) or parent.is_relative_to(project)
 
 
 def submodules(tree: Tree) -> list[Submodule]:
