@@ -46,6 +46,6 @@ def install_hint(what: str, *arguments: str) -> str:
 
 
 def missing(requirement: str) -> ModuleNotFoundError:
-    """The error for an optional package, given as pip takes it: `wgpu>=0.33`."""
+    """Returns the error for an optional package, given as pip takes it: `wgpu>=0.33`."""
     name = requirement.partition(">")[0].partition("[")[0]
     return ModuleNotFoundError(install_hint(name, requirement))

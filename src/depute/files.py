@@ -26,14 +26,14 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def visible(text: str) -> str:
-    """Control characters, and those that reorder text, become escapes."""
+    """Escapes control characters, and those that reorder text."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def as_json(report: object, indent: int | None = None) -> str:
-    """Dataclasses become objects, and NaN and infinity null."""
+    """Returns JSON, with dataclasses as objects, and NaN and infinity as null."""
     return json.dumps(_plain(report), indent=indent)
 
 

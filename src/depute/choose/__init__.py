@@ -21,7 +21,7 @@ else:
 
     @fork.held_off
     def __getattr__(name: str) -> object:
-        """Each trial's process imports this package, and needs none of these."""
+        """Imports these when first used, since each trial's process needs none of them."""
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

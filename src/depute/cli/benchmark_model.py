@@ -67,7 +67,7 @@ def _is_serial(word: str) -> bool:
 
 
 def delegates(context: typer.Context, named: Sequence[str], on_phone: bool) -> list[Request]:
-    """As in `benchmark_model`, turning none on means the CPU."""
+    """Returns the delegates that the flags ask for. As there, turning none on means the CPU."""
     from depute.choose.candidates import Configured
 
     flags, names = context.meta[__name__], [*named]

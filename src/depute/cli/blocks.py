@@ -59,7 +59,7 @@ def _ffn(block: FfnSummary) -> list[object]:
 def _alike(
     columns: list[str], blocks: Sequence[BlockSummary], describe: Callable[[Any], list]
 ) -> None:
-    """Layers that are built the same share a row. Costs are for each of them."""
+    """Prints a row for each group of identical layers, with the cost of one layer."""
     layers: dict[tuple, list[int]] = {}
     for block in blocks:
         weights = (f"{'+'.join(w.roles)} {w.shape[0]}x{w.shape[1]}" for w in block.weights)

@@ -168,7 +168,7 @@ def _report(function: Callable[..., Any], flags: dict[str, Any]) -> Any:
 
 
 def _require_room_for(page: Path, model: Path) -> None:
-    """Before the minutes of measuring."""
+    """Raises if the page could not be written, before minutes are spent on measuring."""
     if os.path.isdir(page):
         raise BadInput(f"{page}: it is a folder, and --html takes a file's name")
     if page.resolve() == model.resolve() or page.suffix.lower() == ".tflite":

@@ -74,7 +74,7 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def say_in_parts(lines: Iterable[Iterable[tuple[str, str]]]) -> None:
-    """Each part of a line is a text and its style."""
+    """Prints lines, each made of pairs of a text and its style."""
     console = _console()
     for line in lines:
         parts = ((printable(text), style) for text, style in line)
@@ -82,7 +82,7 @@ def say_in_parts(lines: Iterable[Iterable[tuple[str, str]]]) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A header that starts with ">" aligns its column to the right."""
+    """Prints a table. A header that starts with ">" aligns its column to the right."""
     grid = Table(box=None, pad_edge=False, header_style="dim")
     for header in headers:
         justify: Any = "right" if header.startswith(">") else "left"

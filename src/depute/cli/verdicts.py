@@ -11,7 +11,7 @@ _MOST_ROWS = 12
 
 
 def show(result: CheckResult | BenchResult | TuneResult, are_named: bool) -> None:
-    """Unless the user named the delegates, those that the machine lacks share one line."""
+    """Prints a result. Unavailable delegates share one line, unless the user named them."""
     absent = [r.name for r in result.reports if r.status == "unavailable" and not are_named]
     say(result.subject.model, "bold")
     say(wording.subject(result.subject), "dim")
@@ -75,7 +75,7 @@ def _report(report: Report) -> None:
 
 
 def _refusals(report: Report) -> None:
-    """A fix goes under its refusal, since a terminal is too narrow for both."""
+    """Prints each refusal with its fix under it, since a terminal is too narrow for both."""
     headers, rows = tables.refusals(report)
     lines: list[Sequence[str]] = []
     for *row, fix in rows:

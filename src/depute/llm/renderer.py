@@ -22,7 +22,7 @@ def serve() -> None:
 
 
 def render(source: str, variables_json: str) -> str:
-    """The variables come as JSON, so that a template sees no object of the caller's."""
+    """Renders a template. Variables come as JSON, so that it sees no object of the caller's."""
     text = _compiled(source).render(json.loads(variables_json))
     if len(text) > 2 * (len(source) + len(variables_json)) + MOST_ADDED_CHARACTERS:
         raise ValueError(f"it wrote {len(text):,} characters")
@@ -36,7 +36,7 @@ def _as_value_error(error: Exception) -> ValueError:
 
 @cache
 def _compiled(source: str) -> Any:
-    """With the settings and helpers that templates for Hugging Face's transformers expect."""
+    """Compiles a template, with the settings and helpers of Hugging Face's transformers."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     environment = ImmutableSandboxedEnvironment(

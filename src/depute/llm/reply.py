@@ -105,7 +105,7 @@ class Writer:
             raise
 
     def _accept(self, reply: Reply, token: int) -> str:
-        """The text that the token adds."""
+        """Adds a token to the reply, and returns the text that it completes."""
         if token in self._vocabulary.stop_tokens:
             reply.stop_reason = "stop"
             return self._stream.rest()

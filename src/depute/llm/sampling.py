@@ -53,7 +53,7 @@ class Sampler:
 
 
 def _likeliest(logits: np.ndarray, count: int) -> np.ndarray:
-    """In falling order. The maxima of some columns give a floor that few tokens pass, cheaply."""
+    """Returns the top `count` tokens, best first. A cheap lower bound spares a full sort."""
     columns = min(16 * count, len(logits))
     maxima = logits[: len(logits) // columns * columns].reshape(-1, columns).max(0)
     passed = np.flatnonzero(logits >= np.partition(maxima, -count)[-count])

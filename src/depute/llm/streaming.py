@@ -17,7 +17,7 @@ class TextStream:
         self._held = ""
 
     def add(self, token: int) -> str:
-        """The text that is now certain."""
+        """Takes a token, and returns the text that no later token can change."""
         self._pending.append(token)
         text = self._decoded()
         if not text or text.endswith(_INCOMPLETE):

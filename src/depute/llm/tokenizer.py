@@ -55,7 +55,7 @@ def _library(name: str) -> Any:
 
 
 def _well_formed(text: str) -> bytes:
-    """Bytes of a command line that are not UTF-8 reach Python as lone surrogates."""
+    """Encodes text, replacing the lone surrogates that stand for a command line's non-UTF-8."""
     return text.encode(errors="replace")
 
 

@@ -46,7 +46,7 @@ class Vocabulary:
         self.stop_texts = [t for t in texts if not any(t != u and t.endswith(u) for u in texts)]
 
     def encode(self, text: str) -> list[int]:
-        """It begins with the start token, once."""
+        """Returns the tokens of a text, beginning with the start token exactly once."""
         tokens = self._checked(self.tokenizer.encode(text))
         return tokens if tokens[: len(self.start)] == self.start else self.start + tokens
 

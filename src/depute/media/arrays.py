@@ -19,7 +19,7 @@ def is_numpy(content: bytes) -> bool:
 
 
 def decode_arrays(content: bytes) -> dict[str, np.ndarray]:
-    """The one array of a `.npy` file has the name ""."""
+    """Returns a file's arrays by name. The one array of a `.npy` file has the name ""."""
     try:
         if not content.startswith(b"PK"):
             return {"": np.load(io.BytesIO(content), allow_pickle=False)}
@@ -52,7 +52,7 @@ def encode(arrays: Mapping[str, np.ndarray], suffix: str) -> bytes:
 
 
 def plain(array: np.ndarray) -> Any:
-    """What JSON can hold: NaN and infinity become null, and a complex number a pair."""
+    """Returns lists that JSON can hold: NaN and infinity become null, and complex a pair."""
     if array.dtype.hasobject:
         texts = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in array.flat]
         return np.array(texts, object).reshape(array.shape).tolist()

@@ -53,7 +53,7 @@ def decode_wav(content: bytes) -> Sound:
 
 
 def resample(sound: Sound, rate: int, frames: int) -> np.ndarray:
-    """The first `frames` frames at another rate, or as many as there are."""
+    """Returns the first `frames` frames at another rate, or as many as there are."""
     if rate == sound.rate:
         return sound.samples[:frames]
     frames = min(frames, max(len(sound.samples) * rate // sound.rate, 1))

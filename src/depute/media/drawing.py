@@ -29,7 +29,7 @@ class Canvas:
         self._captions = 0.0
 
     def tint(self, colours: np.ndarray, opacity: np.ndarray) -> None:
-        """[height, width, 3] and [height, width], at any size."""
+        """Overlays colours [height, width, 3] at an opacity [height, width], scaled to fit."""
         size, smooth = self.image.size, Image.Resampling.BILINEAR
         layer = Image.fromarray(colours.astype(np.uint8)).resize(size, Image.Resampling.NEAREST)
         mask = Image.fromarray((opacity * 255).astype(np.uint8)).resize(size, smooth)
@@ -52,7 +52,7 @@ class Canvas:
         self._draw.line(ends, colour, 2 * self._line)
 
     def caption(self, text: str, colour: Colour) -> None:
-        """Each goes under the one before."""
+        """Writes a line at the top left, under the previous one."""
         self._captions = self._write((0, self._captions), text, colour)
 
     def _at(self, y: float, x: float) -> tuple[float, float]:

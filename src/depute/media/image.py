@@ -18,7 +18,7 @@ def image_suffixes() -> list[str]:
 
 
 def decode_image(content: bytes) -> Image.Image:
-    """Upright, with 8 bits to a channel."""
+    """Returns the image, rotated as its EXIF says and with 8 bits to a channel."""
     Image.init()
     formats = [name for name in Image.ID if name != "EPS"]  # Pillow would run Ghostscript on it
     try:
@@ -35,7 +35,7 @@ def decode_image(content: bytes) -> Image.Image:
 
 
 def pixels(image: Image.Image, height: int, width: int, channels: int) -> np.ndarray:
-    """[height, width, channels] of uint8. What is transparent shows white, unless alpha is kept."""
+    """Resizes to uint8 [height, width, channels]. Without alpha, transparency shows white."""
     if image.has_transparency_data and channels != 4:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode not in _MODES.values():

@@ -31,7 +31,7 @@ _PLACEHOLDER = re.compile(r"[?_-]+|n/?a|none|null|reserved|unknown|unused", re.I
 
 
 def parse_labels(content: bytes, counts: Collection[int] = ()) -> Labels:
-    """Where a file can be read in several ways, the model's numbers of classes decide."""
+    """Returns names by class. Of several readings, it prefers one with `counts` classes."""
     text = decode_text(content)
     if "\0" in text:
         raise InputError("it is not a text file of labels")
@@ -68,7 +68,7 @@ def _unquoted(name: str) -> str:
 
 
 def _are_indices(numbers: list[int]) -> bool:
-    """Names such as "20 km/h" start with a number too, but not with 0 or 1 and then upwards."""
+    """Whether they are distinct and start at 0 or 1, unlike the numbers in "20 km/h"."""
     return len(set(numbers)) == len(numbers) > 0 and min(numbers) <= 1
 
 
@@ -83,7 +83,7 @@ def _are_class_names(labels: Labels) -> bool:
 
 
 def _from_numbered(lines: list[str], counts: Collection[int]) -> Labels | None:
-    """Lines that each start with their index."""
+    """Reads lines that each start with their index."""
     matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     if len(matches) < len(lines) or not _are_indices([int(match[1]) for match in matches]):
         return None
@@ -92,7 +92,7 @@ def _from_numbered(lines: list[str], counts: Collection[int]) -> Labels | None:
 
 
 def _fit(indices: Collection[int], counts: Collection[int]) -> bool:
-    """Indices skip numbers only if the model has those classes, and so more than are listed."""
+    """Whether the indices suit the model. They may skip numbers only if it has those classes."""
     span = max(indices) - min(indices) + 1
     if span == len(indices) or not counts or span in counts or max(indices) + 1 in counts:
         return True
@@ -108,13 +108,13 @@ def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _heading(row: list[str]) -> int | None:
-    """The column of names, if this row is a header."""
+    """Returns the column of names, if this row is a header."""
     cells = [re.sub(r"[\W_]|s$", "", cell.lower()) for cell in row]
     return next((cells.index(name) for name in _HEADINGS if name in cells), None)
 
 
 def _from_table(lines: list[str]) -> Labels | None:
-    """Columns, with an index among them, or with a header that says which has the names."""
+    """Reads columns, if one has the indices or a header says which has the names."""
     for delimiter in ",;\t|":
         rows = _cells(lines, delimiter)
         width = len(rows[-1]) if rows else 0
@@ -137,7 +137,7 @@ def _from_table(lines: list[str]) -> Labels | None:
 
 
 def _from_json(text: str) -> Labels | None:
-    """A list of names, or an object from index to name, or to a list that ends in the name."""
+    """Reads a list of names, or an object from index to a name or a list that ends in one."""
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError):

@@ -11,7 +11,7 @@ from depute.run.saving import Failure, Saver
 def predict(
     predictor: Predictor, groups: Sequence[list[Path]], destination: Path | None, keep_going: bool
 ) -> Generator[Run | Failure, None, None]:
-    """What was done is saved even if the caller stops early, as on Ctrl-C."""
+    """Yields each run's result. What was done is saved even if the caller stops early."""
     saver = destination and Saver(destination, predictor.model.subgraphs[0].outputs, groups)
     try:
         for files in groups:

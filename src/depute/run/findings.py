@@ -55,7 +55,7 @@ def find(
     size: tuple[int, int] | None,
     top: int,
 ) -> Findings:
-    """`real` and `labels` are for each output. `size` is the input image's, if there is one."""
+    """Interprets the outputs. `real` and `labels` are for each, and `size` is the input image's."""
     names = next(filter(None, labels), {})
     if node := _post_processing(graph):
         parts = [real[graph.outputs.index(tensor)][0] for tensor in node.outputs]
@@ -69,7 +69,7 @@ def find(
 
 
 def class_counts(graph: Subgraph) -> set[int]:
-    """The numbers of classes that the outputs may stand for."""
+    """Returns the numbers of classes that the outputs may stand for."""
     if node := _post_processing(graph):
         return {int(custom_option(node, "num_classes", 0))}
     return {t.size if t.size in t.shape else t.shape[-1] for t in graph.outputs if t.shape}
@@ -91,7 +91,7 @@ def _post_processed(
 
 
 def _anchors(count: int) -> np.ndarray | None:
-    """The (x, y) of MediaPipe's anchors: one in each cell, or two, and six on a coarser grid."""
+    """Returns MediaPipe's anchors as (x, y): one in each cell, or two and six on a coarser grid."""
     fine, double = math.isqrt(count), math.isqrt(count // 14)
     for grids in ([(fine, 1)], [(2 * double, 2), (double, 6)]):
         if sum(side * side * each for side, each in grids) == count:
@@ -105,7 +105,7 @@ def _anchors(count: int) -> np.ndarray | None:
 def _anchored(
     floats: Sequence[np.ndarray], names: Mapping[int, str], size: tuple[int, int], top: int
 ) -> Findings | None:
-    """For each anchor, a logit, and a box and keypoints in pixels."""
+    """Decodes a detector that gives each anchor a logit, and a box and keypoints in pixels."""
     if len(floats) != 2 or any(x.ndim != 2 for x in floats):
         return None
     logits, codes = sorted(floats, key=lambda x: x.shape[1])
@@ -141,7 +141,7 @@ def _pose(floats: Sequence[np.ndarray]) -> Findings | None:
 
 
 def _landmarks(floats: Sequence[np.ndarray], size: tuple[int, int]) -> Findings | None:
-    """One row of coordinates, beside a single number for whether the object is there."""
+    """Decodes one row of coordinates, beside one score for whether the object is there."""
     rows = [x.ravel() for x in floats if x.size == x.shape[-1] and x.size % 3 == 0 and x.size > 9]
     flags = [x.item() for x in floats if x.size == 1]
     points = next((row.reshape(-1, 3) for row in rows if np.median(row[::3]) > 1), None)

@@ -173,7 +173,7 @@ def _allows(signature: Shape, shape: Shape) -> bool:
 
 
 def _image_axes(shape: Shape, signature: Shape) -> tuple[int, ...]:
-    """The axes of height, width and, if there is one, channels. Empty if it is no image."""
+    """Returns the axes of height, width and any channels, or none if it is no image."""
     rank = len(shape)
     layouts: dict[int, list[tuple[int, ...]]] = {
         4: [(1, 2, 3), (2, 3, 1)],

@@ -33,7 +33,7 @@ class Output:
 
 
 def summarise(tensor: Tensor, values: np.ndarray, labels: Mapping[int, str], top: int) -> Output:
-    """`values` are real."""
+    """Summarises one output, from its dequantized `values`."""
     if values.dtype.hasobject:
         texts = plain(values.ravel()[:_SHOWN_VALUES])
         return Output(tensor.name, tensor.type, values.shape, None, None, texts, [])

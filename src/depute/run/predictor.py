@@ -65,7 +65,7 @@ class Predictor:
         self._labels = self._read_labels(labels_file)
 
     def operators(self) -> dict[str, int]:
-        """How many each delegate runs."""
+        """Returns how many operators each delegate runs."""
         owners = Counter(node.delegate for node in self._interpreter.delegation.nodes)
         return dict(owners.most_common())
 
@@ -93,7 +93,7 @@ class Predictor:
         return Outcome(run, values, found, photo)
 
     def _set_inputs(self, feed: feeds.Feed) -> tuple[list[Input], tuple[int, int] | None]:
-        """Also returns the size that the first image was brought to."""
+        """Sets the inputs. Returns their notes, and the size that the first image was scaled to."""
         interpreter, tensors = self._interpreter, self.model.subgraphs[0].inputs
         inputs, values, size = [], [], None
         for tensor, about, (path, source) in zip(tensors, self._metadata.inputs, feed, strict=True):
@@ -115,7 +115,7 @@ class Predictor:
         return inputs, size
 
     def _reset_state(self) -> None:
-        """So that no file's result depends on the files before it."""
+        """Restores the model's state, so that no file's result depends on the files before it."""
         resources = self._interpreter._context.resources
         if self._first_state is None:
             arrays = ((k, v) for k, v in resources.entries.items() if isinstance(v, np.ndarray))
@@ -132,7 +132,7 @@ class Predictor:
             return read_metadata(Model(self.model.subgraphs))
 
     def _read_labels(self, path: Path | None) -> list[Labels]:
-        """For each output."""
+        """Returns the labels of each output."""
         counts = class_counts(self.model.subgraphs[0])
         if path:
             content = read_file(path, MAX_LABELS_BYTES)

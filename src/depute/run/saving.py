@@ -83,7 +83,7 @@ class Saver:
             raise InputError(f"{path}: {error.strerror}") from None
 
     def _named(self) -> dict[str, np.ndarray]:
-        """As the model gave them. Several runs are stacked along a new first axis."""
+        """Returns the raw outputs by name. Several runs are stacked along a new first axis."""
         named: dict[str, np.ndarray] = {}
         for position, tensor in enumerate(self._outputs):
             values = [run[position] for run in self._values]

@@ -13,12 +13,12 @@ _CPU_FIELDS = "model name", "Model", "Hardware", "CPU part"
 
 @cache
 def machine() -> str:
-    """Stored choices are found by this text, so a change to it is a change of their format."""
+    """Describes this computer. Stored choices are found by this text, so it must not change."""
     return f"{_processor()}, {os.cpu_count() or 1} CPUs, {platform.system()} {architecture()}"
 
 
 def architecture() -> str:
-    """That which this Python was built for, named as by `platform.machine`.
+    """Returns the architecture that this Python was built for, named as by `platform.machine`.
 
     On Windows that function names the hardware, which may be an Arm CPU that emulates x86.
     """
@@ -35,7 +35,7 @@ def usable_cores() -> int:
 
 
 def android_level() -> int | None:
-    """The API level of the system, if that is Android."""
+    """Returns the system's API level, if it is Android."""
     if sys.platform not in ("android", "linux"):
         return None
     if read := getattr(ctypes.CDLL(None), "__system_property_get", None):

@@ -17,7 +17,7 @@ def physical() -> int | None:
 
 
 def peak() -> int | None:
-    """The most bytes that were resident at once."""
+    """Returns the most bytes that were resident at once."""
     if sys.platform == "win32":
         return windows.peak_memory()
     if sys.platform == "darwin":

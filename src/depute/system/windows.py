@@ -61,7 +61,7 @@ class _Limits(Structure):  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 
 
 def _function(name: str, result: type, *arguments: type) -> Callable[..., Any]:
-    """One that returns zero when it fails, which then raises OSError."""
+    """Binds a function of kernel32, which then raises OSError where it would return zero."""
 
     def checked(value: object, *_: object) -> Any:
         if not value:
@@ -121,5 +121,5 @@ def join_new_job(most_bytes: int | None) -> None:
 
 
 def show_no_error_dialogs() -> None:
-    """A crash would otherwise wait for a click, and look like a hang."""
+    """Turns off crash dialogs, which would wait for a click and look like a hang."""
     _kernel32.SetErrorMode(_SEM_FAILCRITICALERRORS | _SEM_NOGPFAULTERRORBOX)

@@ -25,7 +25,7 @@ class Share:
 
 
 def advise(platform: str, shares: Mapping[str, Share], api_level: int | None = None) -> Advice:
-    """`shares` has each of the platform's targets. `api_level` is the one that NNAPI's is for."""
+    """Orders a platform's targets, from the share of each. `api_level` is for NNAPI."""
     level, names = api_level_or_default(api_level), PLATFORMS[platform]
     accelerators = [name for name in names if name != XNNPACK]
     objections = {name: _objection(name, shares[name], level) for name in accelerators}

@@ -1,4 +1,4 @@
-"""The conditions that the tables of rules are made of. Each names the fact that breaks it."""
+"""The conditions that the tables of rules are made of. Each says why a node fails it."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -12,7 +12,7 @@ Condition = Callable[[Site], object]
 
 
 def each(where: Where, fault: Callable[[Tensor], str | None]) -> Check:
-    """`fault` says what is wrong with a tensor. An omitted operand passes."""
+    """Checks each tensor with `fault`, which says what is wrong. An omitted operand passes."""
 
     def check(site: Site) -> str | None:
         faults = ((name, fault(tensor)) for name, tensor in picked(site, where))
@@ -114,7 +114,7 @@ def activation(*allowed: str) -> Check:
 
 
 def at_least(least: int, *names: str) -> Check:
-    """Of these options, those that the operator has."""
+    """Requires a minimum of each of these options that the operator has."""
 
     def check(site: Site) -> str | None:
         low = (name for name in names if site.options.get(name, least) < least)
@@ -124,7 +124,7 @@ def at_least(least: int, *names: str) -> Check:
 
 
 def inputs(*allowed: int) -> Check:
-    """Omitted ones count."""
+    """Requires one of these numbers of inputs, counting omitted ones."""
     return _count("inputs", lambda site: len(site.operands), allowed)
 
 
@@ -137,7 +137,7 @@ def outputs(*allowed: int) -> Check:
 
 
 def grid(tensor: Tensor) -> tuple[float, int]:
-    """The scale and zero point, which LiteRT leaves at 0 unless the tensor has just one."""
+    """Returns the scale and zero point, which LiteRT leaves at 0 unless they are per tensor."""
     quantization = tensor.quantization
     is_single = quantization is not None and quantization.per_tensor
     return (quantization.scale, quantization.zero_point) if quantization and is_single else (0, 0)

@@ -30,18 +30,18 @@ _EARLY = "BROADCAST_ARGS CONCATENATION GATHER MUL RANGE REDUCE_PROD RESHAPE STRI
 
 
 def is_computed_early(node: Node, early: Collection[int]) -> bool:
-    """`early` are the indices of the tensors that earlier nodes compute before a run."""
+    """Whether LiteRT computes the node before a run. `early` indexes such nodes' outputs."""
     known = all(tensor.data is not None or tensor.index in early for tensor in node.inputs)
     return node.kind in ("SHAPE", "RANK") or (known and node.kind in _EARLY.split())
 
 
 def is_computed_once(node: Node) -> bool:
-    """Its output is filled on the first run, and kept."""
+    """Whether its output is filled on the first run, and kept."""
     return node.kind in ("DEQUANTIZE", "DENSIFY") and all(t.data is not None for t in node.inputs)
 
 
 def why_dynamic(node: Node, early: Collection[int]) -> str | None:
-    """The node's outputs are the stored ones.
+    """Returns why LiteRT can size the node's outputs only at run time. They must be as stored.
 
     Operators that call subgraphs have more reasons, and a custom one is taken to have none.
     """

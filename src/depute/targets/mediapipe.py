@@ -11,7 +11,7 @@ _FIELDS = "padding stride_w stride_h filter_width filter_height activation".spli
 
 
 def window(site: Site) -> dict[str, Any]:
-    """With the names of the builtin operators' options. LiteRT reads missing bytes as zeros."""
+    """Returns the options, named as the builtin operators' are. Missing bytes read as zeros."""
     raw = (site.node.custom_options or b"")[:24].ljust(24, b"\0")
     count = 3 if site.node.kind == TRANSPOSE_BIAS else 6
     found = dict(zip(_FIELDS[:count], struct.unpack("<6i", raw), strict=False))

@@ -8,7 +8,7 @@ from depute.targets.rules import Limits
 
 
 def grouped(nodes: Sequence[Node], taken: Collection[int]) -> list[list[int]]:
-    """The partitions of the nodes whose indices are `taken`.
+    """Returns the partitions of the nodes whose indices are `taken`.
 
     This is PartitionGraphIntoIndependentNodeSubsets, in tflite/graph_info.cc. It fills one subset
     with every node of one side that is ready, then one for the other side, and starts with the
@@ -29,7 +29,7 @@ def grouped(nodes: Sequence[Node], taken: Collection[int]) -> list[list[int]]:
 
 
 def over_limits(partitions: Sequence[list[int]], limits: Limits) -> dict[int, str]:
-    """The fact for each node that is lost. Of two partitions of one size, the first is kept."""
+    """Returns why each node is dropped. Of two partitions of one size, the first is kept."""
     facts = {}
     for place, members in enumerate(sorted(partitions, key=len, reverse=True)):
         if len(members) < limits.min_nodes:

@@ -33,7 +33,7 @@ def predict(
     shapes: Mapping[int, Shape],
     api_level: int | None = None,
 ) -> list[Prediction]:
-    """For `subgraph`, and then for each one that it calls. `shapes` are by tensor index."""
+    """Predicts for `subgraph`, and then each that it calls. `shapes` are by tensor index."""
     delegate, level = BY_NAME[target], api_level_or_default(api_level)
     inference = Inference(model)
     inference.of(subgraph, shapes)

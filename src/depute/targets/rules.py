@@ -30,7 +30,7 @@ class Graph:
         return self._writers.get(tensor.index)
 
     def readers(self, tensor: Tensor) -> list[Node]:
-        """A node that reads it twice is there twice."""
+        """Returns the nodes that read a tensor. One that reads it twice is listed twice."""
         return self._readers.get(tensor.index, [])
 
 
@@ -64,7 +64,7 @@ class Site:
         return [int(value) for value in data.ravel().tolist()]
 
 
-# Returns the fact that breaks a condition, or None.
+# Returns why a node fails a condition, or None.
 Check = Callable[[Site], str | None]
 
 
@@ -84,7 +84,7 @@ class Rule:
 
 
 class Table:
-    """Rules are asked in the order that they were added, and the first to object has its say."""
+    """Rules are asked in the order that they were added, and the first that fails is reported."""
 
     def __init__(self) -> None:
         self.rules: list[Rule] = []

@@ -23,7 +23,7 @@ class Selection:
 def select(
     target: Target, nodes: Sequence[Node], persistent: Collection[int], api_level: int
 ) -> Selection:
-    """This follows FP16GraphPartitionHelper, in tflite/delegates/utils.cc."""
+    """Partitions a subgraph as FP16GraphPartitionHelper does, in tflite/delegates/utils.cc."""
     unpackers = [node for node in nodes if target.needs_static_shapes and _unpacks_float16(node)]
     float16 = {node.outputs[0].index: node.inputs[0] for node in unpackers}
     seen = [replace(n, inputs=tuple(float16.get(t.index, t) for t in n.inputs)) for n in nodes]

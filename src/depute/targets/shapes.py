@@ -64,7 +64,7 @@ class Inference:
         return into
 
     def _call(self, node: Node) -> tuple[list[Shape], str | None]:
-        """The shapes of its outputs, or why they are dynamic."""
+        """Returns the output shapes of a node that calls subgraphs, or why they are dynamic."""
         arguments = node.inputs[node.kind in ("IF", "STABLEHLO_CASE") :]
         results, reason = [], None
         for index in node.callees:
@@ -88,7 +88,7 @@ def resized(tensors: Sequence[Tensor], shapes: Mapping[int, Shape]) -> list[Tens
 
 
 def _output_shapes(node: Node, values: dict[int, np.ndarray]) -> list[Shape]:
-    """Empty if they cannot be inferred. Adds to `values` the small outputs that are constant."""
+    """Returns the outputs' shapes, or none if unknown. Adds small constant ones to `values`."""
     inputs = (replace(t, data=values[t.index]) if t.index in values else t for t in node.inputs)
     plain = replace(node, inputs=tuple(_blank(t) if is_packed(t) else t for t in inputs))
     shapes = []
@@ -103,7 +103,7 @@ def _output_shapes(node: Node, values: dict[int, np.ndarray]) -> list[Shape]:
 
 
 def _blank(packed: Tensor) -> Tensor:
-    """Stands for sparse or 4-bit weights, which may be large and whose values decide no shape."""
+    """Returns zeros in place of sparse or 4-bit weights, whose values decide no shape."""
     dtype = np.dtype(np.float32) if packed.type == "BFLOAT16" else packed.dtype
     quantization = packed.quantization
     if quantization and quantization.blocks:

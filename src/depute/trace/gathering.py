@@ -42,7 +42,7 @@ class Gathered:
         return [*self.written, *self.contents.code]
 
     def engine_owning(self, code: Code) -> Engine | None:
-        """An app's own file is the app's, whatever its package."""
+        """Returns the engine that a file belongs to. One in an app's module belongs to none."""
         module = self.modules.get(code)
         return None if module and module.is_application else owner(code.package)
 
@@ -122,7 +122,7 @@ def _cpp(found: Gathered, layout: Layout) -> None:
 
 
 def _match_artifact(found: Gathered, label: str) -> None:
-    """It stands for the dependency that it is named after, or else for its engine's."""
+    """Assigns an artifact to the dependency that it is named after, or else to its engine's."""
     if not label.endswith((".aar", ".jar")):
         return
     waiting = [each for each in found.dependencies if is_built(each) and not each.artifact]
@@ -135,7 +135,7 @@ def _match_artifact(found: Gathered, label: str) -> None:
 
 
 def _bare_name(written: str) -> str:
-    """Of a coordinate or an archive, without its version."""
+    """Returns the name in a coordinate or of an archive, without its version."""
     name = written.split(":")[1] if ":" in written else Path(written).stem
     return re.sub(r"-\d.*", "", name)
 

@@ -74,7 +74,7 @@ def _named(engine: EngineReport) -> str:
 
 
 def _short(version: str) -> str:
-    """A commit is cut to ten digits."""
+    """Cuts a commit to ten digits, and leaves a version as it is."""
     return version if "." in version else version[:10]
 
 

@@ -109,7 +109,7 @@ class Load:
 
 @dataclass
 class Trait:
-    """An engine or a back end, with the symbol or string that gives it away."""
+    """An engine or a back end, with the symbol or string that identifies it."""
 
     name: str
     evidence: str

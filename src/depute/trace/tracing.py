@@ -14,7 +14,7 @@ from depute.trace.hops.libraries import Libraries
 from depute.trace.hops.names import Index
 from depute.trace.hops.native_side import NativeSide
 from depute.trace.hops.source import Locator
-from depute.trace.hops.verdict import judge, settle
+from depute.trace.hops.verdict import engine_reports, propagate_use
 from depute.trace.hops.versions import find_version
 from depute.trace.report import AppFile, EngineReport, Trace
 
@@ -43,10 +43,10 @@ def trace(
     for engine, uses in native.uses_in_cpp().items():
         files += [AppFile(each.file or "", engine.name, [each]) for each in uses]
 
-    reports = dict(judge(found, libraries, native, files))
+    reports = dict(engine_reports(found, libraries, native, files))
     dependencies.attribute(found, imports)
     dependencies.mark_modules(found, index)
-    settle(reports, found, libraries)
+    propagate_use(reports, found, libraries)
     natives = [each for own in native.natives.values() for each in own]
     loads = [load for each in native.loads.values() for load in each]
     by_app = (load.library for code in app.written for load in native.loads[code])
@@ -88,7 +88,7 @@ def _require_something(paths: Sequence[Path], found: Gathered) -> None:
 
 
 def _bindings(found: Gathered) -> tuple[list[Code], list[CppFile]]:
-    """From each engine's source: the classes that the app leads to, and the C++ behind them."""
+    """Returns the classes in the engines' source that the app leads to, and their C++."""
     code, cpp = list[Code](), list[CppFile]()
     for engine, sources in found.sources.items():
         users = [c for c in found.code if any(owner(each.name) is engine for each in c.imports)]

@@ -11,7 +11,7 @@ from depute.model.read import parse
 
 
 def read(path: str | os.PathLike) -> Bundle:
-    """A bare `.tflite` is a bundle with nothing but its decoder."""
+    """Opens a bundle. A bare `.tflite` counts as one with nothing but its decoder."""
     name, content = os.fsdecode(path), content_of(path)
     head = bytes(content[:8])
     if head != litertlm.MAGIC and not re.match(task.MAGIC, head):

@@ -12,7 +12,7 @@ _NAMES = "tokenizer.json", "tokenizer.model"
 
 
 def add_tokenizer(bundle: Bundle, path: Path) -> None:
-    """`path` may be its folder. What the bundle says about tokens and turns still holds."""
+    """Reads a tokenizer's file or folder, and fills in the settings that the bundle lacks."""
     if path.is_dir():
         found = [path / name for name in _NAMES if (path / name).exists()]
         if not found:

@@ -68,7 +68,7 @@ class Message:
 
 
 def _varint(content: bytes, start: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
+    """Returns the varint at `start`, and the position after it."""
     value = 0
     for i, byte in enumerate(content[start : start + 10]):
         value |= (byte & 0x7F) << 7 * i

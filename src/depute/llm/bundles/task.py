@@ -48,7 +48,7 @@ def _unpack(archive: zipfile.ZipFile, file: Source) -> Bundle:
 
 
 def _in_place(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, file: Source) -> memoryview:
-    """A view on the file, unless someone has compressed the archive."""
+    """Returns an entry as a view on the file, or as a copy if it is compressed."""
     if entry.compress_type != zipfile.ZIP_STORED:
         check_room(entry.file_size)
         return memoryview(_copy(archive, entry, entry.file_size))
@@ -85,6 +85,6 @@ def _describe(bundle: Bundle, parameters: Message) -> None:
 
 
 def _end_of_turn(suffix: str, stops: list[str]) -> str:
-    """The model's turn ends as the user's does, if that is with a stop token."""
+    """Returns what ends the model's turn: the user's ending if it is a stop, or the first stop."""
     first_line = "".join(suffix.partition("\n")[:2])
     return first_line if first_line.strip() in stops else "".join(stops[:1])

@@ -91,7 +91,7 @@ class Engine:
         return stage.outputs["logits"]
 
     def forget(self) -> None:
-        """No mask hides a recurrent state or a NaN, so then the next run starts from zeros."""
+        """Empties the cache. A recurrent state or a NaN, which no mask hides, is zeroed too."""
         with self.guard.turn():
             decode = self._stages.get(id(self._layout.decode))
             has_nan = decode is not None and bool(np.isnan(decode.outputs["logits"]).any())

@@ -59,7 +59,7 @@ def filler(name: str, array: np.ndarray, padding: int, window: int) -> Fill:
 
 
 def _seen_and_hidden(mask: np.ndarray) -> tuple[float, float]:
-    """Not minus infinity, with which a row that sees nothing would be NaN."""
+    """Returns the mask's two values. With minus infinity, a fully masked row would be NaN."""
     return (True, False) if mask.dtype == bool else (0, 0.7 * float(np.finfo(mask.dtype).min))
 
 

@@ -101,7 +101,7 @@ class Layout:
         return max(max(tensor.shape[1:3]) for tensor in keys)
 
     def _embedder(self, name: str) -> Entry:
-        """The subgraph that looks up one token."""
+        """Returns the subgraph that looks up one token's embedding."""
         section = EMBEDDERS[name]
         if section not in self.models:
             raise ModelError(f"it takes {name}, but has no {section.upper()}: open its bundle")

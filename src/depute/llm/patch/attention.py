@@ -54,12 +54,12 @@ class _Layout:
         return as_strided(array, view.shape, [stride * array.itemsize for stride in view.strides])
 
     def rows(self, operand: Operand) -> np.ndarray:
-        """[batch, head, token, last axis]"""
+        """Returns an operand as [batch, head, token, last axis]."""
         size = self._block.size
         return self.view(operand).reshape(size(BATCH), size(KV_HEAD, GROUP), size(TOKEN), -1)
 
     def inputs(self, tokens: int | None) -> Iterator[dict[str, np.ndarray]]:
-        """For each item of the batch. Keys end with the last that some token sees."""
+        """Yields a patch's arguments for each item of the batch, less trailing masked keys."""
         core = self._block.core
         # Whatever the model's scale is, the textbook's is then right.
         factor = np.float32(core.scale * (core.cap or 1) * math.sqrt(core.queries.shape[-1]))
@@ -77,7 +77,7 @@ class _Layout:
         return (np.concatenate(views, 1) if views[1:] else views[0])[:, :end]
 
     def _mask(self, tokens: int | None) -> np.ndarray:
-        """[batch, 1 or heads, token, key]"""
+        """Returns the sum of the masks, as [batch, 1 or heads, token, key]."""
         block = self._block
         count = sum(part.shape[-2] for part in block.core.keys)
         none = np.zeros((block.size(BATCH), 1, block.size(TOKEN), count), np.float32)[:, :, :tokens]

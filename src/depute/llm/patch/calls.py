@@ -44,7 +44,7 @@ class Filled(threading.local):
 
 class Call:
     def __init__(self, function: Function, role: str, layer: int, **offers: object) -> None:
-        """The function gets those of the offers, and the layer, that it has keywords for."""
+        """Passes `layer` and each of `offers` to the function, if it has such a parameter."""
         wanted = _keywords(function)
         offers = {key: value for key, value in {"layer": layer, **offers}.items() if key in wanted}
         self._function, self._name = partial(function, **offers), f"the patch's {role}"
@@ -71,7 +71,7 @@ class Call:
 
 
 def described(error: Exception) -> str:
-    """With the innermost place that is neither in depute nor in a library."""
+    """Describes an error, with its innermost line that is neither in depute nor in a library."""
     ours = str(Path(__file__).parents[2])
     frames = traceback.extract_tb(error.__traceback__)
     own = [

@@ -133,7 +133,7 @@ class Patch(Claiming):
         return [block for block in wanted if self._layers is None or block.layer in self._layers]
 
     def _check(self, nodes: Sequence[Node]) -> None:
-        """A patch that would do nothing to these nodes is a mistake."""
+        """Raises if the patch asks for a kind of block or a layer that these nodes lack."""
         blocks = find_blocks(nodes)
         for role in self._functions:
             found = {block.layer for block in blocks if role in (block.kind, "watch")}
@@ -150,7 +150,7 @@ class Patch(Claiming):
 def _on_the_cpu(
     partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
 ) -> Callable[[], None]:
-    """As the block would run with no patch, so that watching changes nothing."""
+    """Prepares the block as it would run with no patch, so that watching changes nothing."""
     with closing(Chain([], strict=True)) as chain:
         able = (each for each in chain.delegates if not any(each.refusals(partition.nodes)))
         return next(able).prepare(partition, inputs, outputs)

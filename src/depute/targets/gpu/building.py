@@ -28,7 +28,7 @@ def _flat_constant(tensor: Tensor) -> str | None:
 
 
 def _as_image(shape: Shape) -> Shape:
-    """Height, width and channels. The first axis of any tensor is its batch."""
+    """Returns height, width and channels. The first axis of any tensor is its batch."""
     return (1, 1, 1, *shape[1:])[-3:]
 
 

@@ -46,7 +46,7 @@ OPERATORS = " ".join(_SINCE.values())
 
 
 def before(level: int, check: Check) -> Check:
-    """A condition that this API level lifts."""
+    """Applies a check only below this API level."""
 
     def older(site: Site) -> str | None:
         fact = check(site) if site.api_level < level else None

@@ -23,7 +23,7 @@ def unpacks(graph: Graph, node: Node | None) -> bool:
 
 
 def static(where: c.Where) -> Check:
-    """A constant, or one that XNNPACK unpacks."""
+    """Requires a constant, or one that XNNPACK unpacks."""
 
     def check(site: Site) -> str | None:
         def fault(tensor: Tensor) -> str | None:
@@ -36,7 +36,7 @@ def static(where: c.Where) -> Check:
 
 
 def stored_type(graph: Graph, tensor: Tensor) -> str:
-    """Float16 weights stay so if only layers read them."""
+    """Returns the type that XNNPACK sees. Float16 weights stay so if only layers read them."""
     writer = graph.writer(tensor)
     if not (writer and unpacks(graph, writer) and writer.inputs[0].type == "FLOAT16"):
         return tensor.type

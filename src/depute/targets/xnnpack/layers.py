@@ -39,7 +39,7 @@ def _matrix_fault(weights: Tensor) -> str | None:
 
 
 def _weights_fit(also: str = "", over: str = "") -> Check:
-    """They are of the input's type, or of one in `also` while that is one in `over`."""
+    """Requires weights of the input's type, or of one in `also` for an input in `over`."""
 
     def check(n: Site) -> str | None:
         fits = n[1].type == n[0].type or (n[1].type in also.split() and n[0].type in over.split())

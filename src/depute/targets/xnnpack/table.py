@@ -35,12 +35,12 @@ citing("VisitNode")(EVERY_OPERATOR, c.operator_in(OPERATORS))
 
 
 def real(where: c.Where, allowed: str = f"{FLOATS} INT8 UINT8") -> Check:
-    """Float, or quantized with one scale."""
+    """Requires a float tensor, or one that is quantized with one scale."""
     return c.each(where, lambda t: c.wrong_type(t, allowed.split()) or wrong_scales(t))
 
 
 def wrong_scales(tensor: Tensor, axis: int | None = None) -> str | None:
-    """It may have a scale for each index along `axis`."""
+    """Says what is wrong with the scales, which may be per channel only along `axis`."""
     if tensor.dtype.kind == "f":
         return None
     if (quantization := tensor.quantization) is None:

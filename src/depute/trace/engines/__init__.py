@@ -49,7 +49,7 @@ class Place:
 
     @property
     def files(self) -> list[str]:
-        """In any version."""
+        """The files that hold it, in any version."""
         return list(filter(None, [self.file, *(move.file for move in self.moves)]))
 
     @property
@@ -97,7 +97,7 @@ class Engine:
     models: list[ModelFormat] = field(default_factory=list)
 
     def has_lines_for(self, ref: str | None) -> bool:
-        """An app whose version is not known gets the one that the data describes."""
+        """Whether the data file's line numbers hold at `ref`. An unknown version passes."""
         return ref in (None, self.lines_at, *self.same_lines_at)
 
     def release_at(self, commit: str) -> str | None:
@@ -116,7 +116,7 @@ def parse(text: str) -> Engine:
 
 @cache
 def engines() -> list[Engine]:
-    """One that is built on another comes before it, since its library may hold both."""
+    """Returns all. One that is built on another comes first, since its library may hold both."""
     paths = sorted(files(__name__).iterdir(), key=lambda path: path.name)
     found = [parse(path.read_text("utf-8")) for path in paths if path.name.endswith(".toml")]
     return sorted(found, key=lambda engine: not engine.built_on)
@@ -128,7 +128,7 @@ def named(name: str) -> Engine:
 
 @cache
 def owner(name: str) -> Engine | None:
-    """Of a Java class or package."""
+    """Returns the engine that a Java class or package belongs to."""
     name += "."
     fits = [(p, e) for e in engines() for p in e.packages if name.startswith(f"{p}.")]
     package, engine = max(fits, key=lambda fit: len(fit[0]), default=("", None))
@@ -136,7 +136,7 @@ def owner(name: str) -> Engine | None:
 
 
 def built_as(name: str) -> Engine | None:
-    """By the name of a local archive, a module, a CMake package or a repository."""
+    """Returns the engine that a local archive, module, CMake package or repository is named for."""
     return next((engine for engine in engines() if matches(name, engine.build_names)), None)
 
 
@@ -145,7 +145,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def search(patterns: Iterable[str], *texts: str) -> str | None:
-    """The first line that one of the regular expressions finds something in."""
+    """Returns the first line that one of the regular expressions matches in."""
     for pattern in patterns:
         # A search for a newline and a word is many times quicker than one for "^".
         expression = re.compile(re.sub(r"^\^", "\n", pattern), re.MULTILINE)

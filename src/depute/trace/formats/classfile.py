@@ -102,7 +102,7 @@ class _ClassFile:
             yield flags, self._text(name), self._text(descriptor), attributes
 
     def _name(self, index: int) -> str:
-        """Of a class, a string or a member: each starts with the index of its text."""
+        """Returns the name of a class or a member, or a string's text, in the constant pool."""
         return self._text(self.pool[index][1][0])
 
     def _text(self, index: int) -> str:

@@ -64,7 +64,7 @@ def read(source: str) -> CppFile:
 
 
 def expand(text: str, macros: Macros, depth: int = 6) -> str:
-    """Enough of the preprocessor to paste a name together."""
+    """Expands macros, as far as is needed to paste a name together."""
 
     def replace(match: re.Match[str]) -> str:
         if match[1] not in macros:
@@ -145,7 +145,7 @@ def _class(head: Tokens) -> Token | None:
 
 
 def _function(head: Tokens) -> tuple[str, int, str] | None:
-    """The name with its classes, its line, and the name as written."""
+    """Returns a declared function's qualified name, its line, and the name as written."""
     texts = [each.text for each in head]
     # What follows a constructor's parameters, or an arrow, is not the name.
     end = next(

@@ -94,7 +94,7 @@ class _Dex:
             at += _WIDTHS[opcode]
 
     def _members(self, offset: int) -> Iterator[tuple[int, int, int]]:
-        """Each method's index, flags and code."""
+        """Yields each method's index, flags and the offset of its code."""
         if not offset:
             return
         numbers = self._numbers(offset)
@@ -108,7 +108,7 @@ class _Dex:
                 yield index, next(numbers), next(numbers)
 
     def _numbers(self, offset: int) -> Iterator[int]:
-        """LEB128."""
+        """Yields the LEB128 numbers from `offset` on."""
         while True:
             value = 0
             for shift in range(0, 35, 7):
@@ -158,7 +158,7 @@ def _registers(units: tuple[int, ...], at: int) -> list[int]:
 
 
 def _payload(units: tuple[int, ...], at: int) -> int:
-    """The length of a switch's table, or of an array's data."""
+    """Returns the length of a switch's table, or of an array's data."""
     kind, size = units[at] >> 8, units[at + 1]
     if kind == 3:
         return 4 + (size * (units[at + 2] | units[at + 3] << 16) + 1) // 2

@@ -83,7 +83,7 @@ class _Reader:
         return {name.partition("@")[0] for name in names if name}
 
     def _strings(self) -> str:
-        """From the constants, and not from debug information, which names what is not there."""
+        """Returns the strings in the constants. Debug information would name absent code."""
         spans = [
             (section.offset, section.size)
             for section in self.binary.sections
@@ -95,7 +95,7 @@ class _Reader:
         ).decode()
 
     def _table(self) -> list[Entry]:
-        """Three pointers in a row: to a name, a descriptor and a function."""
+        """Finds `RegisterNatives` rows: pointers to a name, a descriptor and a function."""
         pointers = self._pointers()
         rows = []
         for address in sorted(pointers):

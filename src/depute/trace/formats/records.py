@@ -107,14 +107,14 @@ def dotted(name: str) -> str:
 
 
 def compiled_class(name: str, supertypes: list[str]) -> Code:
-    """Names are the JVM's, as in a/b/C$D."""
+    """Starts the record of a compiled class. Names are the JVM's, as in a/b/C$D."""
     code = Code(dotted(name.rpartition("/")[0]), defines=[dotted(name)])
     code.supertypes = [Mention(dotted(each)) for each in supertypes]
     return code
 
 
 def finish_class(code: Code, references: set[str]) -> Code:
-    """The classes that a compiled one refers to stand for its imports."""
+    """Completes that record. The classes that it refers to stand for its imports."""
     names = {*references, *(each.name for each in code.supertypes)} - {*code.defines}
     code.imports = [Mention(name) for name in sorted(names) if not name.startswith(PLATFORM)]
     code.calls = [call for call in dict.fromkeys(code.calls) if not call.owner.startswith(PLATFORM)]

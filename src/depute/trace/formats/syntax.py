@@ -40,7 +40,7 @@ def line(node: Node) -> int:
 
 
 def type_name(written: str) -> str:
-    """Without annotations, type arguments or a question mark."""
+    """Returns a type without its annotations, type arguments or question mark."""
     return re.split(r"[<(\[?]", re.sub(r"@[\w.]+|\s", "", written))[0]
 
 
@@ -85,12 +85,12 @@ class SourceFile:
             self.code.loads += [Mention(name, line(method)) for name in names][-1:]
 
     def string(self, written: str) -> str | None:
-        """The value of a plain literal, or of a constant in this file."""
+        """Returns the value of a plain literal, or of a constant in this file."""
         literal = re.fullmatch(r'"([^"$\\]+)"', written)
         return literal[1] if literal else self.constants.get(written.rpartition(".")[2])
 
     def _read_names(self) -> None:
-        """From the text, so that they are found even where the grammar loses its way."""
+        """Finds the package and imports in the text, which works even where parsing fails."""
         starts = [0, *(match.end() for match in re.finditer("\n", self.bare))]
         for match in _HEADER.finditer(self.bare):
             name = re.sub(r"[\s`]", "", match[2])
@@ -109,7 +109,7 @@ class SourceFile:
 
 
 def _is_domain(word: str) -> bool:
-    """Tells a package's first word from a variable."""
+    """Whether a word is likely the first of a package's name, and not a variable."""
     return word in ("com", "org", "net", "dev", "edu", "androidx") or (
         len(word) == 2 and word != "it"
     )

@@ -43,7 +43,7 @@ class Token:
 
     @property
     def content(self) -> str:
-        """Of a string."""
+        """A string's text, without its quotes."""
         return self.text.strip(self.text[0])
 
 
@@ -86,7 +86,7 @@ def flatten(tokens: Tokens) -> Iterator[Token]:
 
 
 def spell(tokens: Tokens) -> str:
-    """As it might have been written, on one line."""
+    """Returns the tokens as source text, on one line."""
     text, previous = "", ""
     for token in (each for each in tokens if each.kind != "newline"):
         is_tight = token.text in (".", "?.", ",", "::", "!!", ":") or token.text in "(["

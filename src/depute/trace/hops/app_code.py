@@ -33,7 +33,7 @@ class AppCode:
         }
 
     def files(self) -> list[AppFile]:
-        """In a project, only its source is the app's, though the way may lead through a JAR."""
+        """Returns the files that reach native code. A project's compiled classes are left out."""
         reaching: dict[Engine | None, dict[Code, AppFile]] = defaultdict(dict)
         for code in self._code:
             for engine, evidence in self._touches(code):
@@ -97,7 +97,7 @@ class AppCode:
         return [*self._native.engines[id(item)]] or [None]
 
     def _callbacks(self, code: Code, engine: Engine | None) -> Iterator[Mention]:
-        """The engine's interfaces, and the app's own where a native takes one."""
+        """Yields the interfaces that it implements: the engine's, and those that a native takes."""
         wildcards = (each.name for each in code.imports if each.name.endswith(".*"))
         is_open = engine is not None and engine in map(owner, wildcards)
         nested = {name.rpartition(".")[2] for name in code.defines}
@@ -126,7 +126,7 @@ class AppCode:
                     yield EngineCall(label, call.line, _known_ends(engine, label), "known")
 
     def _ends(self, code: Code, method: str) -> list[str]:
-        """The natives that a method leads to. Overloads are not told apart."""
+        """Returns the natives that a method leads to. Overloads are not told apart."""
         reached, ends = [(code, method)], []
         for each, name in reached:
             ends += [native.name for native in each.natives if native.name == name]

@@ -19,7 +19,7 @@ def attribute(found: Gathered, imports: Iterable[tuple[Code, Import]]) -> None:
 
     @cache
     def find(module: Module | None, name: str) -> tuple[Dependency, Basis] | None:
-        """The module's own come first. Another may pass one on to it."""
+        """Prefers the module's own dependencies to those that another may pass on to it."""
         own, classes = usable(module.dependencies if module else []), found.contents.classes
         return provider(name, own, classes) or provider(name, usable(found.dependencies), classes)
 
@@ -54,7 +54,7 @@ def mark_modules(found: Gathered, index: Index) -> None:
 
 
 def mark_engine(found: Gathered, engine: Engine) -> None:
-    """For an engine in use: how it is brought in, and what it needs."""
+    """Marks as used the dependencies that bring in an engine, and those that it needs."""
     built = [each for each in found.dependencies if is_built(each)]
     own = [each for each in built if engine_of(each, companions=False) is engine]
     is_imported = any(each.in_use for each in own)
@@ -68,7 +68,7 @@ def mark_engine(found: Gathered, engine: Engine) -> None:
 
 
 def mark_the_rest(found: Gathered, links: set[str], loaded: set[str]) -> None:
-    """`loaded` has the files of the libraries that the app loads."""
+    """Gives each other dependency its reason. `loaded` has the libraries that the app loads."""
     linked = {name.lower().partition("::")[0] for name in links}
     for each in (other for other in found.dependencies if not other.in_use):
         if is_for_tests(each.configuration or ""):

@@ -25,7 +25,7 @@ class Written(NamedTuple):
 
 
 def export_name(owner: str, method: str) -> str:
-    """The short form, from chapter 2 of the JNI specification."""
+    """Returns a native's short symbol, as in chapter 2 of the JNI specification."""
     return "Java_" + re.sub("[^A-Za-z0-9]", _escape, f"{owner}.{method}")
 
 
@@ -35,7 +35,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def _split(export: str) -> tuple[str, tuple[str, ...] | None]:
-    """The short name, and the parameters that an overload's long name adds."""
+    """Returns a symbol's short name, and the parameters that an overload's long name adds."""
     # A name that starts with "_" or "$" puts two underscores in a row as well.
     short, *rest = re.split("__(?![01])", export, maxsplit=1)
     if not rest:
@@ -47,7 +47,7 @@ def _split(export: str) -> tuple[str, tuple[str, ...] | None]:
 
 
 def _overload(method: NativeMethod, options: Sequence[tuple[tuple[str, ...] | None, T]]) -> list[T]:
-    """Types from source are not resolved, so there a class may stand for any other."""
+    """Returns the options whose parameters fit. In source, any class may match any other."""
 
     def loosely(types: tuple[str, ...]) -> list[str]:
         return [re.sub(r"^[A-Z]\w*", "Object", each) for each in types]
@@ -105,7 +105,7 @@ class Binder:
         return found
 
     def _rows(self, method: NativeMethod, siblings: set[str]) -> list[tuple[Elf, str]]:
-        """A row does not name its class. Of several that fit, take the one among its siblings."""
+        """Returns each library's row for the method, preferring one beside its class's others."""
         found = []
         for elf in self._libraries:
             options = [
@@ -174,7 +174,7 @@ class Binder:
 
 
 def _of_header(source: CppFile, sources: list[CppFile]) -> Macros:
-    """Headers often give one macro's name different classes. The included one decides."""
+    """Returns the macros of the headers that it includes, since others may define them too."""
     headers = (each for each in sources if each.file.rpartition("/")[2] in source.includes)
     return {name: macro for each in headers for name, macro in each.macros.items()}
 
@@ -192,7 +192,7 @@ def _names_class(elf: Elf, owner: str) -> bool:
 
 
 def _may_register(elf: Elf, method: NativeMethod) -> bool:
-    """Its table may be filled in at run time, as fbjni's is."""
+    """Whether the library may register the method in a table built at run time, as fbjni does."""
     if "JNI_OnLoad" not in elf.jni or f"{method.name}\n" not in elf.strings:
         return False
     # A row with this name was seen, and did not fit.

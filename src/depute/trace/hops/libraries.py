@@ -34,7 +34,7 @@ class Libraries:
         return [elf for elf in self._by_name.get(name, []) if elf.name == name]
 
     def engines_behind(self, elf: Elf) -> list[Engine]:
-        """In it, or in what it needs."""
+        """Returns the engines in a library, or in the libraries that it needs."""
         reached = [elf]
         for each in reached:
             needed = (other for name in each.needs for other in self._by_name.get(name, []))
@@ -44,7 +44,7 @@ class Libraries:
         return [named(name) for name in dict.fromkeys(names)]
 
     def of(self, engine: Engine) -> list[Elf]:
-        """Those that hold it or one of its back ends. A desktop's count only if they are all."""
+        """Returns the libraries of an engine and its back ends: Android's, if there are any."""
         held = [
             elf
             for elf, report in self.reports.items()
@@ -106,7 +106,7 @@ class Libraries:
 
 
 def _find_backends(elf: Elf, report: Library, present: set[str]) -> None:
-    """A back end may be a library of its own, beside the engine's."""
+    """Adds the back ends to a library's report. One may be a library beside the engine's."""
     inside = {trait.name for trait in report.engines}
     for engine in (each for each in engines() if each.name in (inside or present)):
         # A name that it imports is among its strings, if it has no sections to tell them apart.

@@ -17,7 +17,7 @@ class Index:
                 self._by_package[each.package].setdefault(simple, each)
 
     def find(self, name: str) -> Code | None:
-        """An import may go on into a class, to one of its members."""
+        """Returns the file that defines a class, or the class of a member."""
         parts = name.split(".")[:50]
         prefixes = (".".join(parts[:end]) for end in range(len(parts), 0, -1))
         return next((self._by_name[each] for each in prefixes if each in self._by_name), None)
@@ -26,7 +26,7 @@ class Index:
         return name in self._by_package
 
     def resolve(self, code: Code, written: str) -> str:
-        """The full name, as far as it can be told."""
+        """Returns the qualified name, as far as it can be told."""
         first, dot, rest = written.partition(".")
         if not code.is_source:
             return written
@@ -53,5 +53,5 @@ class Index:
 
 
 def _open_packages(code: Code) -> list[str]:
-    """Those whose classes it can name without importing each."""
+    """Returns the packages whose classes a file can name without importing each."""
     return [code.package, *(each.name[:-2] for each in code.imports if each.name.endswith(".*"))]

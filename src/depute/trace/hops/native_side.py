@@ -35,7 +35,7 @@ class NativeSide:
                 self._complete(native, each)
 
     def uses_in_cpp(self) -> dict[Engine, list[Evidence]]:
-        """Where the C++ that is built names each engine."""
+        """Returns the places where the C++ that is built names each engine."""
         built = {path for target in self._targets for path in target.sources}
         bound = {self._paths.get(n.function_file or "") for ns in self.natives.values() for n in ns}
         uses: dict[Engine, list[Evidence]] = {}
@@ -111,7 +111,7 @@ class NativeSide:
         return {path for each in own for path in each.sources}
 
     def _behind(self, target: Target) -> list[Engine]:
-        """To link an engine is not to call it, so the target's C++ has to name it too."""
+        """Returns the engines that a target's C++ names. Linking counts only if none was read."""
         sources = {path for each in self._linked(target) for path in each.sources}
         named = [engine for path in sorted(sources) for engine in self._uses.get(path, ())]
         if named or sources & self._uses.keys():

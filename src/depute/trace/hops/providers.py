@@ -16,7 +16,7 @@ _VENDORS = {"google", "kotlinx", "jetbrains", "facebook", "apache", "microsoft"}
 def provider(
     name: str, options: list[Dependency], classes: dict[str, set[str]]
 ) -> tuple[Dependency, Basis] | None:
-    """`classes` has those of each artifact that was opened."""
+    """Returns the dependency behind an import. `classes` has those of each opened artifact."""
     opened = [each for each in options if classes.get(each.artifact or "")]
     for each in opened:
         if _defines(classes[each.artifact or ""], name):
@@ -61,7 +61,7 @@ def _words(text: str) -> list[str]:
 
 
 def _parts(dependency: Dependency) -> tuple[str, str]:
-    """Its group and name."""
+    """Returns its group and name."""
     if dependency.kind == "maven":
         group, name, *_ = [*dependency.coordinate.split(":"), ""]
         return group, name
@@ -69,7 +69,7 @@ def _parts(dependency: Dependency) -> tuple[str, str]:
 
 
 def _resembles(dependency: Dependency, package: str) -> bool:
-    """Most libraries' packages start with their group, or with a word of their coordinate."""
+    """Whether the package starts with the dependency's group, or a word of its coordinate."""
     group, name = _parts(dependency)
     if f"{package}.".startswith((f"{group}.", f"{name}.")):
         return True
@@ -82,7 +82,7 @@ def _resembles(dependency: Dependency, package: str) -> bool:
 
 
 def _likeness(dependency: Dependency, package: str) -> tuple[int, int]:
-    """The words that they share, less those of its name that the package lacks."""
+    """Counts the words that they share, less those of its name that the package lacks."""
     (group, name), words = _parts(dependency), {*_words(package)}
     shared = len(words & {*_words(group), *_words(name)})
     return shared - len({*_words(name)} - words), shared

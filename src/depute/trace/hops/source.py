@@ -23,7 +23,7 @@ class Locator:
             report.source_version = self._version or self._ref
 
     def hops(self, imports: list[str], libraries: list[Elf]) -> list[Hop]:
-        """`imports` are the engine's classes that the app names, if that can be told."""
+        """Returns the engine's places. `imports` are its classes that the app names, if known."""
         found = []
         for place in self._engine.places:
             prefixes = tuple(place.only_with)
@@ -133,7 +133,7 @@ def _url(repository: str, ref: str, file: str, line: int | None = None) -> str:
 
 
 def _compiled_in(hop: Hop, libraries: list[Elf]) -> Evidence | None:
-    """The function's mangled name, or at least its class's, in a library of the app."""
+    """Finds the function's mangled name, or at least its class's, in a library of the app."""
     if not hop.symbol or hop.change != "rebuild":
         return None
     *scopes, name = [f"{len(part)}{part}" for part in hop.symbol.split("::")]

@@ -10,7 +10,7 @@ from depute.trace.hops.native_side import NativeSide
 from depute.trace.report import AppFile, EngineReport, Evidence
 
 
-def judge(
+def engine_reports(
     found: Gathered, libraries: Libraries, native: NativeSide, files: list[AppFile]
 ) -> Iterator[tuple[Engine, EngineReport]]:
     is_project = any(not found.engine_owning(each) for each in found.written) or (
@@ -27,7 +27,9 @@ def judge(
             yield engine, EngineReport(engine.name, False, there)
 
 
-def settle(reports: dict[Engine, EngineReport], found: Gathered, libraries: Libraries) -> None:
+def propagate_use(
+    reports: dict[Engine, EngineReport], found: Gathered, libraries: Libraries
+) -> None:
     """Passes use on: from an engine to its dependencies, and to the engine that it is built on."""
     for engine, report in reports.items():  # that one comes after it
         needed = next((e for e in found.dependencies if e.engine == engine.name and e.in_use), None)
@@ -70,7 +72,7 @@ def _presence(engine: Engine, found: Gathered, libraries: Libraries) -> Evidence
 def _use_in_app(
     engine: Engine, libraries: Libraries, native: NativeSide, files: list[AppFile]
 ) -> Evidence | None:
-    """No class names it. It may still be reached from C++, Dart or C#, or by reflection."""
+    """Looks for use of an engine that no class names: from C++, Dart or C#, or by reflection."""
     own = libraries.of(engine)
     for elf, report in libraries.reports.items():
         for each in (other for other in own if report.part_of != engine.name):

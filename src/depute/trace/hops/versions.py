@@ -42,7 +42,7 @@ def find_version(
 def _claims(
     engine: Engine, found: Gathered, libraries: Libraries
 ) -> Iterator[tuple[str, Evidence]]:
-    """The surest first."""
+    """Yields each sign of the engine's version, the most reliable first."""
     own = [
         e for e in found.dependencies if is_built(e) and engine_of(e, companions=False) is engine
     ]

@@ -8,7 +8,7 @@ from depute.trace.engines import version_key
 
 
 def cached(coordinate: str) -> tuple[Path, str] | None:
-    """The file and its version. A version that is left open takes the newest there."""
+    """Returns the cached file and its version. For an open version, that is the newest."""
     group, name, wanted, *_ = [*coordinate.partition("@")[0].split(":"), "", ""]
     if not all(re.fullmatch(r"\w[\w.-]{0,200}", part) for part in (group, name)):
         return None

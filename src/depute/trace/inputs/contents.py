@@ -80,7 +80,7 @@ class Contents:
         self._own_size = self._own_unpacked = 0  # of the file that is being read
 
     def add(self, path: Path, file: str, is_asked_for: bool = False) -> None:
-        """Only a file that was asked for is opened whatever its name."""
+        """Reads a file, if it was asked for or its name says that it may hold something."""
         if file in self.classes or not (is_asked_for or may_hold_something(file)):
             return
         before = len(self.code)
@@ -226,7 +226,7 @@ def _check_ratio(size: int, packed: int) -> None:
 
 
 def may_hold_something(file: str) -> bool:
-    """Not a folder, what macOS leaves beside each file, or the Gradle wrapper."""
+    """Whether to open it: it is no folder, plain resource, macOS side file or Gradle wrapper."""
     name = file.rpartition("/")[2].lower()
     return (
         bool(name) and not name.endswith(_PLAIN) and not name.startswith(("._", "gradle-wrapper"))

@@ -23,7 +23,7 @@ class Problems(list[Problem]):
 
     @contextmanager
     def noting(self, file: str) -> Iterator[None]:
-        """A file that cannot be read is reported, and the trace goes on."""
+        """Records an error in reading the file as a problem, so that the trace goes on."""
         try:
             yield
         except Damaged as error:
@@ -45,7 +45,7 @@ class Tree:
         return Path(self._prefix, os.path.relpath(path, self.root)).as_posix()
 
     def reach(self, path: Path) -> Path | None:
-        """Where it really is, if that is in the tree."""
+        """Returns the path with links resolved, or None if that is outside the tree."""
         target = real(path)
         return target if target.is_relative_to(self.boundary) else None
 
@@ -53,7 +53,7 @@ class Tree:
         return next((folder / name for name in names if os.path.isfile(folder / name)), None)
 
     def text(self, path: Path) -> str:
-        """Empty if it is missing or cannot be read."""
+        """Returns a file's text, or "" if it is missing or cannot be read."""
         with self.problems.noting(self.label(path)):
             if not os.path.isfile(path):
                 return ""

@@ -32,7 +32,7 @@ class Includes:
             self._by_name[path.name].append(path)
 
     def engines_called_by(self, source: Path) -> dict[Engine, Evidence]:
-        """Its headers are followed up to those that name an engine."""
+        """Returns the engines that a file names, or else those that its headers name."""
         found, included = self._scan(source)
         found, seen = dict(found), {source}
         waiting = [] if found else [(each, each) for each in included]
@@ -69,7 +69,7 @@ class Includes:
         return found, [(header, line) for header, line in headers if header]
 
     def _header(self, source: Path, name: str) -> Path | None:
-        """The nearest file of that name stands in for the compiler's search path."""
+        """Returns the nearest file of that name, since the compiler's search path is not known."""
         ending = Path(*(part for part in Path(name).parts if part != ".."))
         fits = (p for p in self._by_name.get(ending.name, []) if str(p).endswith(str(ending)))
         return max(

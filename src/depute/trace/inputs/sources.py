@@ -15,7 +15,7 @@ _NOT_SHIPPED = re.compile(r"(?i)(^|[/_])(\w*tests?|examples?|samples?|demos?|ben
 
 
 def read_code(tree: Tree, path: Path) -> list[Code]:
-    """Empty if it cannot be read."""
+    """Returns the record of a Java or Kotlin file, or none if it cannot be read."""
     with tree.problems.noting(tree.label(path)):
         text = tree.text(path)
         if path.suffix == ".kt":
@@ -53,7 +53,7 @@ class EngineSource:
         return sandbox.attempt(git.head, self.root)
 
     def version(self, engine: Engine) -> tuple[str | None, str | None]:
-        """Its version, and the tag or commit at which its lines are known to hold."""
+        """Returns its version, and the tag or commit at which its lines are known to hold."""
         if self.commit:
             pattern = re.escape(engine.tag).replace(r"\{\}", r"(\d[\d.]*)")
             names = sandbox.attempt(git.tags_at, self.root, self.commit) or ()
@@ -67,7 +67,7 @@ class EngineSource:
         return None, self.commit
 
     def candidates(self, files: list[str]) -> list[Path]:
-        """Those paths, then their names anywhere, as in a flattened copy, then their neighbours."""
+        """Returns these files, then any of the same names, then the others in their folders."""
         exact = [self.root / file for file in files if os.path.isfile(self.root / file)]
         names, folders = {Path(f).name for f in files}, {(self.root / f).parent for f in files}
         kind = cpp.SUFFIXES if files[0].endswith(cpp.SUFFIXES) else Path(files[0]).suffix
@@ -86,7 +86,7 @@ class EngineSource:
         return []
 
     def bindings(self, engine: Engine) -> tuple[list[Code], list[CppFile]]:
-        """Its Java or Kotlin API, and the C++ behind that."""
+        """Returns its Java or Kotlin API, and the C++ behind that."""
         folders = [f"/{package.replace('.', '/')}/" for package in engine.packages]
         code, native = list[Code](), list[CppFile]()
         for path in filter(self._is_shipped, self.files):

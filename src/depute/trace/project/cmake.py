@@ -75,7 +75,7 @@ class NativeBuild:
             self._note_engines_linked_by(target, known)
 
     def _note_engines_linked_by(self, target: Target, known: dict[str, Target]) -> None:
-        """A prebuilt one may be named nowhere else."""
+        """Records each prebuilt engine that the target links, which may be named nowhere else."""
         for link in (each for each in target.links if each not in known):
             name = re.sub(r".*/(lib)?|^-l|\.(so|a)$", "", link)
             engine = built_as(name)
@@ -223,7 +223,7 @@ class NativeBuild:
 def _blocks(
     commands: list[Command],
 ) -> Iterator[tuple[Command, list[tuple[Command, list[Command]]]]]:
-    """Each command, with its bodies if it opens a block: one for each branch."""
+    """Yields each command, with its bodies if it opens a block: one for each branch."""
     parts: list[tuple[Command, list[Command]]] = []
     depth = 0
     for command in commands:
@@ -243,7 +243,7 @@ def _blocks(
 
 
 def _expand(arguments: list[str], variables: dict[str, str]) -> list[str]:
-    """A variable that is not known stays as it is written."""
+    """Substitutes variables, and splits lists. An unknown variable stays as it is written."""
     text = ";".join(arguments)
     for _ in range(2):
         parts, size = re.split(r"\$\{([\w.-]+)\}", text), 0
@@ -257,7 +257,7 @@ def _expand(arguments: list[str], variables: dict[str, str]) -> list[str]:
 
 
 def _holds(words: list[str], variables: dict[str, str]) -> bool | None:
-    """Only a plain switch is decided."""
+    """Evaluates a condition that is a plain switch. Any other gives None."""
     if not words:  # else()
         return True
     if len(words) == 2 and words[0] == "NOT":

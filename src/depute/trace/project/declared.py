@@ -67,7 +67,7 @@ def _name(engine: Engine | None) -> str | None:
 
 
 def engine_of(dependency: Dependency, companions: bool = True) -> Engine | None:
-    """A companion belongs to the engine, but has versions of its own."""
+    """Returns a dependency's engine. `companions` counts its artifacts with their own versions."""
     if dependency.kind == "maven":
         name = ":".join(dependency.coordinate.split(":")[:2])
         for engine in engines():
@@ -80,6 +80,6 @@ def engine_of(dependency: Dependency, companions: bool = True) -> Engine | None:
 
 
 def version_in(name: str) -> str | None:
-    """As in ncnn-20201218-android, or genai-android-0.8.1.aar."""
+    """Finds the version in a name such as ncnn-20201218-android or genai-android-0.8.1.aar."""
     found = re.search(r"(?<=[-_/])v?(\d+\.\d+\.\d+|20\d{6})(?!\d)", name)
     return found[1] if found else None

@@ -34,7 +34,7 @@ class Module:
 
 
 def is_for_tests(name: str) -> bool:
-    """Of a configuration or a source set."""
+    """Whether a configuration or a source set is only for tests."""
     return bool(_TESTS.search(name))
 
 
@@ -43,7 +43,7 @@ def is_built(dependency: Dependency) -> bool:
 
 
 def read_build(tree: Tree, root: Path, scripts: list[Path]) -> list[Module]:
-    """`scripts` stand in for the list of modules if the settings do not spell one out."""
+    """Returns a build's modules. If its settings list none, each of `scripts` makes one."""
     variables: dict[str, Any] = {"rootDir": root, "settingsDir": root, "projectDir": root}
     variables |= _properties(tree, root)
     variables |= read_catalog(tree, root / "gradle" / "libs.versions.toml", "libs")
@@ -71,7 +71,7 @@ def read_build(tree: Tree, root: Path, scripts: list[Path]) -> list[Module]:
 
 
 def _plain(name: str) -> str:
-    """`projects.myLib` names `:my-lib`."""
+    """Normalises a module's name, so that `projects.myLib` matches `:my-lib`."""
     return re.sub("[-_]", "", name.strip(":")).lower()
 
 
@@ -188,7 +188,7 @@ def _archives(tree: Tree, folder: Path) -> list[Path]:
 
 
 def _mark_shipped(modules: list[Module]) -> None:
-    """Where there is an app, only what it depends on counts."""
+    """Marks as shipped only the apps and what they depend on, if there is an app."""
     shipped = [module for module in modules if module.is_application]
     if not shipped:
         return

@@ -50,7 +50,7 @@ class Layout:
         return self._owner(path.parent) == "engine"
 
     def prebuilt(self) -> Iterator[Path]:
-        """The libraries that the native build imports, for each ABI."""
+        """Yields the libraries that the native build imports, for each ABI."""
         for each in self.native.outside:
             if each.where.endswith(".so") and os.path.isabs(each.where):
                 start, *rest = re.split(r"\$[{(]\w+[})]", each.where)
@@ -72,7 +72,7 @@ class Layout:
         return "engine" if folder in self._engine_folders and outer != "elsewhere" else outer
 
     def _read_builds(self, files: list[Path]) -> Iterator[list[Module]]:
-        """The outermost builds. One that lies in another is a sample, or a dependency's own."""
+        """Yields the outermost builds. One inside another is a sample, or a dependency's own."""
         tree, done = self.tree, list[Path]()
         scripts = [path for path in files if path.name in BUILD_SCRIPTS]
         for folder in sorted(self._builds):
@@ -91,7 +91,7 @@ class Layout:
 
 
 def engine_sources(files: list[Path]) -> Iterator[tuple[Engine, Path]]:
-    """The folder that holds each engine's source, where there is one."""
+    """Yields the folder that holds each engine's source, where there is one."""
     names = {Path(marker).name for engine in engines() for marker in engine.markers}
     likely = sorted((path for path in files if path.name in names), key=lambda p: len(p.parts))
     for engine in engines():
@@ -101,7 +101,7 @@ def engine_sources(files: list[Path]) -> Iterator[tuple[Engine, Path]]:
 
 
 def _around(tree: Tree, known: list[Submodule]) -> Iterator[tuple[Engine, Path]]:
-    """An app is often a sample in its engine's repository, or has the engine as a submodule."""
+    """Yields the engines whose repository the app is in, or that it has as submodules."""
     folders = [tree.boundary, *(s.folder for s in known if s.belongs_to(tree.root))]
     for folder in folders:
         for engine in engines():

@@ -147,7 +147,7 @@ def _is_call(tokens: Tokens) -> bool:
 
 
 def _names(tokens: Tokens) -> list[str]:
-    """The words, and the strings that stand for one, as in extra["name"]."""
+    """Returns the words, and the strings that stand for one, as in extra["name"]."""
     parts = (part for token in tokens for part in (token.inside or [token]))
     return [
         p.content if p.kind == "string" else p.text for p in parts if p.kind in ("word", "string")

@@ -20,7 +20,7 @@ class Submodule(NamedTuple):
     line: int
 
     def belongs_to(self, project: Path) -> bool:
-        """It lies in the project or beside it, and not in another one of the same repository."""
+        """Whether it is in the project or beside it, and not in another of the same repository."""
         parent = self.folder.parent
         parent = parent.parent if _VENDOR.fullmatch(parent.name) else parent
         return project.is_relative_to(parent) or parent.is_relative_to(project)

@@ -95,7 +95,7 @@ class Evaluator:
         return Unknown(spell(condition)) if holds is None else self.value(yes if holds else no)
 
     def _chain(self, tokens: Tokens) -> Any:
-        """Names, calls and indexes, from left to right. `path` is the names since the last call."""
+        """Evaluates names, calls and indexes in turn. `path` is the names since the last call."""
         value: Any = Unknown()
         path: list[str] = []
         is_name = True  # nothing but names so far
@@ -217,7 +217,7 @@ def _combine(operator: str, values: list[Any]) -> Any:
 
 
 def _text(value: Any) -> str:
-    """It is short, however often a script has doubled the value."""
+    """Returns a value as text, cut short in case a script has doubled it many times."""
     if isinstance(value, Maven):
         return value.coordinate
     if isinstance(value, str | Path | bool):
