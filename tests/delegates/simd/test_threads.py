@@ -122,7 +122,7 @@ def test_a_fault_on_any_thread_is_reported():
 def test_a_forked_child_has_workers_of_its_own():
     done = python("""if True:
         import os, signal, threading, warnings
-        from depute.runtime import machine
+        from depute.system import machine
         from tests.delegates.simd.test_threads import heavy
         warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12's, about forking
         machine.usable_cores, g = lambda: 2, heavy()
