@@ -210,3 +210,11 @@ def test_a_cast_out_of_range_is_defined(each_isa, type):
     g, limits = Graph(), np.iinfo(type.lower())
     g.add("CAST", g.feed(np.float32([1e30, -np.inf, np.nan, -2.7])), out=dict(type=type))
     assert on_simd(g)[0].tolist() == g.expected()[0].tolist() == [limits.max, limits.min, 0, -2]
+
+
+@pytest.mark.parametrize("type", ["INT32", "INT64"])
+@pytest.mark.parametrize("length", [3, 4, 11])
+def test_the_spare_lanes_of_a_divisor_do_not_trap(each_isa, type, length):
+    g, divisors = Graph(type), np.arange(1, length + 1, dtype=type.lower())
+    g.add("FLOOR_DIV", g.feed(np.array(-1000, divisors.dtype)), g.constant(divisors))
+    assert_identical(on_simd(g), [-1000 // divisors])

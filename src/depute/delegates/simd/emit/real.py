@@ -14,7 +14,8 @@ _FUNCTIONS: dict[str, Callable[..., Vec]] = {
     "add": Vec.__add__,
     "sub": Vec.__sub__,
     "mul": Vec.__mul__,
-    "div": Vec.__truediv__,
+    # A divisor of integers is positive, but its spare lanes may hold 0, on which x86 traps.
+    "div": lambda x, y: x / (y if y.is_float else y.max(1)),
     "min": Vec.min,
     "max": Vec.max,
     "abs": lambda x: x.call("fabs") if x.is_float else x.max(x * -1),
