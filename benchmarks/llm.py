@@ -58,7 +58,7 @@ def main():
 def unpack(bundle, tflite):
     """Saves the decoder. Returns the bytes that a token reads of weights, and the cache's size."""
     from depute.llm import bundles
-    from depute.llm.engine import Layout
+    from depute.llm.engine.layout import Layout
 
     layout = Layout(bundles.read(bundle))
     model = layout.models[bundles.DECODER]

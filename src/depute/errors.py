@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 class ModelError(ValueError):
@@ -45,7 +46,16 @@ def install_hint(what: str, *arguments: str) -> str:
     return f"{what} is missing: pip install {' '.join(quoted)}"
 
 
-def missing(requirement: str) -> ModuleNotFoundError:
-    """Returns the error for an optional package, given as pip takes it: `wgpu>=0.33`."""
-    name = requirement.partition(">")[0].partition("[")[0]
-    return ModuleNotFoundError(install_hint(name, requirement))
+def missing(*requirements: str) -> ModuleNotFoundError:
+    """Returns the error for an extra's packages, each given as pip takes it: `wgpu>=0.33`."""
+    return ModuleNotFoundError(install_hint(_package(requirements[0]), *requirements))
+
+
+def require_installed(*requirements: str) -> None:
+    """Raises `missing` for those that are not installed. It imports none of them."""
+    if absent := [r for r in requirements if not find_spec(_package(r).replace("-", "_"))]:
+        raise missing(*absent)
+
+
+def _package(requirement: str) -> str:
+    return requirement.partition(">")[0].partition("[")[0]

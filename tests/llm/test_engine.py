@@ -9,7 +9,8 @@ import pytest
 from depute import ModelError, llm
 from depute.llm import bundles, language_model
 from depute.llm.bundles.bundle import DECODER, EMBEDDER, Bundle
-from depute.llm.engine import Engine, Layout
+from depute.llm.engine.engine import Engine
+from depute.llm.engine.layout import Layout
 from depute.model import parse
 from tests.support.bundles import litertlm
 from tests.support.peer import litert

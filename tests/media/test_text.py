@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from depute.media.text import decode_text
+from depute.media.source import decode_text
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ if "all" in sys.argv:
     from depute.choose import to_html
     from depute.demo import model_content
     from depute.llm.template import Template
-    from depute.media.text import decode_text
+    from depute.media.source import decode_text
     from depute.ops.registry import operators
     from depute.runtime.delegation.registry import installed
     from depute.trace.engines import engines

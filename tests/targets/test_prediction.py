@@ -8,8 +8,8 @@ import pytest
 from depute.errors import ModelError
 from depute.model import load, parse
 from depute.targets.catalog import TARGETS
-from depute.targets.partitions import grouped
 from depute.targets.prediction import predict
+from depute.targets.selection import grouped
 from tests.runtime.test_control_flow import ROW, loop
 from tests.support.cases import CASES, instances
 from tests.support.graphs import Graph

@@ -43,9 +43,8 @@ class Projection:
         is_plain = not self.added and all(activation_of(each) == "NONE" for each in self.nodes)
         if node.kind == "ADD" and is_plain and len(self.channels) == self.linear.shape[0]:
             (other,) = [tensor for tensor in node.inputs if tensor is not self.output] or [output]
-            if other.data is not None and other.shape[-1:] == (other.size,) == (
-                len(self.channels),
-            ):
+            is_a_row = other.shape[-1:] == (other.size,) == (len(self.channels),)
+            if other.data is not None and is_a_row:
                 return replace(longer, added=other)
         return None
 

@@ -7,8 +7,7 @@ from functools import partial
 from depute.choose import candidates, units
 from depute.choose.candidates import Requests
 from depute.choose.checking import share_rejection
-from depute.choose.measure.device import open_device
-from depute.choose.measure.runner import RunLimits, Runner
+from depute.choose.measure.runner import RunLimits, Runner, open_device
 from depute.choose.phone.trials import phone_candidates
 from depute.choose.results import BenchResult
 from depute.choose.samples import Inputs

@@ -9,9 +9,8 @@ from functools import partial
 from depute.choose import candidates, units
 from depute.choose.candidates import FP16, FP32, Candidate, Requests
 from depute.choose.checking import share_rejection
-from depute.choose.measure.device import open_device
 from depute.choose.measure.pruning import Pruner, best_ms
-from depute.choose.measure.runner import RunLimits, Runner
+from depute.choose.measure.runner import RunLimits, Runner, open_device
 from depute.choose.phone.trials import phone_candidates
 from depute.choose.results import Measurement, Report, TuneResult
 from depute.choose.samples import Inputs
@@ -156,11 +155,8 @@ def _candidates(requests: Requests | None) -> list[Candidate]:
     for each in named:
         to_try[each.name] = each
         forms = {each.name + FP16, each.name + FP32} if isinstance(each.request, str) else ()
-        to_try |= {
-            name: replace(everything[name], is_named=True, is_implied=True)
-            for name in everything
-            if name in forms
-        }
+        for name in (name for name in everything if name in forms):
+            to_try[name] = replace(everything[name], is_named=True, is_implied=True)
     return [*to_try.values()]
 
 

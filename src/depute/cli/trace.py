@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,20 +16,14 @@ from depute.cli.terminal import (
     say_in_parts,
     write_page,
 )
-from depute.errors import InputError, install_hint
+from depute.errors import InputError, require_installed
 
 if TYPE_CHECKING:
     from depute.trace.outline import Node
     from depute.trace.report import Trace
 
-_EXTRA = {
-    "dulwich": "dulwich>=1.0",
-    "lief": "lief>=1.0",
-    "tomli": "tomli>=2.0",
-    "tree_sitter": "tree-sitter>=0.25",
-    "tree_sitter_java": "tree-sitter-java>=0.23.5",
-    "tree_sitter_kotlin": "tree-sitter-kotlin>=1.1",
-}
+_EXTRA = """dulwich>=1.0 lief>=1.0 tomli>=2.0 tree-sitter>=0.25 tree-sitter-java>=0.23.5
+tree-sitter-kotlin>=1.1""".split()
 
 
 def trace(
@@ -54,19 +47,17 @@ def trace(
     as_json: JsonFlag = False,
 ) -> None:
     """Follow an Android app to its engine's attention and feed-forward code."""
-    if missing := [wanted for module, wanted in _EXTRA.items() if not find_spec(module)]:
-        raise BadInput(install_hint("the extra `trace`", *missing))
-    from depute.trace import tracing
-    from depute.trace.page import to_html
-
     if html and os.path.realpath(html) in map(os.path.realpath, [*paths, *(artifacts or [])]):
         raise BadInput(f"{html}: the report would take the place of what it is about")
     try:
+        require_installed(*_EXTRA)
+        from depute.trace import page, tracing
+
         result = tracing.trace(paths, artifacts or [], sources or [])
     except (InputError, ImportError) as error:
         raise BadInput(error) from None
     if html:
-        write_page(html, to_html(result))
+        write_page(html, page.to_html(result))
     if as_json:
         print_json(result)
     else:

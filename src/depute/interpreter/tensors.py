@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from depute.errors import ModelError
+from depute.errors import ModelError, naming
 from depute.model import Tensor
 from depute.model.file import stamp_of
 from depute.model.graph import SparseLevel, Sparsity
@@ -113,10 +113,8 @@ def resize(executor: Executor, index: int, size: Any, strict: bool) -> None:
     if tensor not in executor.stored.inputs and not tensor.is_variable:
         raise ValueError(f"Cannot resize tensor {index}: it is not an input or a variable")
     shape, signature = tuple(sizes.tolist()), tensor.shape_signature or tensor.shape
-    try:
+    with naming(f"Cannot resize tensor {index}", ModelError, ValueError):
         check_shape(shape)
-    except ModelError as error:
-        raise ValueError(f"Cannot resize tensor {index}: {error}") from None
     if strict and (
         len(shape) != len(signature)
         or any(fixed not in (-1, size) for fixed, size in zip(signature, shape, strict=True))

@@ -2,7 +2,9 @@
 
 from depute.llm.chat import Chat
 from depute.llm.language_model import LanguageModel, load
-from depute.llm.patch import FfnWeights, Patch, Seen
+from depute.llm.patch.calls import Seen
+from depute.llm.patch.delegate import Patch
+from depute.llm.patch.ffn import FfnWeights
 from depute.llm.reply import Reply
 
 __all__ = ["Chat", "FfnWeights", "LanguageModel", "Patch", "Reply", "Seen", "load"]

@@ -13,7 +13,8 @@ from depute.llm import bundles
 from depute.llm.bundles.bundle import Bundle
 from depute.llm.bundles.loose import add_tokenizer
 from depute.llm.chat import Chat
-from depute.llm.engine import Engine, Layout
+from depute.llm.engine.engine import Engine
+from depute.llm.engine.layout import Layout
 from depute.llm.reply import Reply, Writer, finished
 from depute.llm.sampling import Options, Sampler
 from depute.llm.template import Messages, Template

@@ -7,7 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from depute.errors import InvokeError
-from depute.llm.engine import Engine
+from depute.llm.engine.engine import Engine
 from depute.llm.sampling import Sampler
 from depute.llm.streaming import TextStream
 from depute.llm.vocabulary import Vocabulary

@@ -35,9 +35,8 @@ class TextStream:
         known = self._tokenizer.decode(self._context)
         text = self._tokenizer.decode(self._context + self._pending)
         # A stray byte can spoil those before it.
-        return (
-            text[len(known) :] if text.startswith(known) else self._tokenizer.decode(self._pending)
-        )
+        is_intact = text.startswith(known)
+        return text[len(known) :] if is_intact else self._tokenizer.decode(self._pending)
 
     def _before_stop(self, text: str) -> str:
         found = [text.index(stop) for stop in self._stops if stop in text]

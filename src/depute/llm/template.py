@@ -3,13 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Any
 
-from depute.errors import missing
+from depute.errors import require_installed
 from depute.llm import renderer
 from depute.llm.bundles.bundle import Affixes, Bundle
-from depute.llm.tokenizer import REQUIREMENTS
 from depute.system.child import Child, ChildCrashed, ChildTimedOut
 
 MOST_SECONDS = 10.0
@@ -19,8 +17,8 @@ Messages = Sequence[Mapping[str, str]]
 
 class Template:
     def __init__(self, bundle: Bundle, bos_token: str, eos_token: str) -> None:
-        if bundle.template and not find_spec("jinja2"):
-            raise missing(REQUIREMENTS["jinja2"])
+        if bundle.template:
+            require_installed("jinja2>=3.1.6")
         self._source, self._affixes = bundle.template, bundle.affixes
         self._preamble = bundle.preamble
         self._variables = dict(bos_token=bos_token, eos_token=eos_token, add_generation_prompt=True)

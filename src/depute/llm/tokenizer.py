@@ -6,11 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, Protocol
 
-from depute.errors import ModelError, missing
-
-REQUIREMENTS = dict(
-    jinja2="jinja2>=3.1.6", sentencepiece="sentencepiece>=0.2.1", tokenizers="tokenizers>=0.20"
-)
+from depute.errors import ModelError, naming, require_installed
 
 
 class Tokenizer(Protocol):
@@ -31,7 +27,8 @@ def open_tokenizer(content: bytes, spells_bytes: bool = False) -> Tokenizer:
     encoding = json.detect_encoding(content)
     # A SentencePiece model begins with a line feed, and a length that might read as "{".
     is_json = re.match(r'\s*{\s*["}]', content[:256].decode(encoding, "ignore"))
-    module = _library("tokenizers" if is_json else "sentencepiece")
+    require_installed("tokenizers>=0.20" if is_json else "sentencepiece>=0.2.1")
+    module = import_module("tokenizers" if is_json else "sentencepiece")
     try:
         if is_json:
             return _HuggingFace(module.Tokenizer.from_str(content.decode(encoding)))
@@ -45,13 +42,6 @@ def open_tokenizer(content: bytes, spells_bytes: bool = False) -> Tokenizer:
         raise ModelError(
             f"the tokenizer is damaged, or not a tokenizer.json or a SentencePiece model{cause}"
         ) from None
-
-
-def _library(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ModuleNotFoundError:
-        raise missing(REQUIREMENTS[name]) from None
 
 
 def _well_formed(text: str) -> bytes:
@@ -73,10 +63,8 @@ class _HuggingFace:
         self.ends: tuple[int, ...] = ()
 
     def encode(self, text: str) -> list[int]:
-        try:
+        with naming("the tokenizer cannot encode the text", Exception, ValueError):
             return self._inner.encode(_well_formed(text).decode(), add_special_tokens=False).ids
-        except Exception as error:  # it raises no narrower type
-            raise ValueError(f"the tokenizer cannot encode the text: {error}") from None
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._inner.decode(tokens, skip_special_tokens=False)

@@ -17,6 +17,9 @@ from depute.ops.helpers.quantized import activation_of, is_quantized, same_grid,
 from depute.ops.helpers.window import Region, ranges
 
 UNIT_GRID = Quantization(np.ones(1, np.float32), np.zeros(1, np.int64))
+Rule = Callable[["Builder", Node], object]
+
+RULES: dict[str, Rule] = {}
 
 
 class Unsupported(Exception):
@@ -148,3 +151,13 @@ def positions(size: int, trailing_axes: int = 0) -> Tensor:
 def folded(shape: Shape, *cuts: int) -> Shape:
     """The shape with the axes between each two cuts merged."""
     return tuple(math.prod(shape[a:b]) for a, b in zip((0, *cuts), (*cuts, None), strict=True))
+
+
+def rule(*kinds: str) -> Callable[[Rule], Rule]:
+    """Adds a rule to `RULES`, for each of these operators."""
+
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register

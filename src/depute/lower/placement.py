@@ -25,11 +25,8 @@ def choose_places(
         for piece in (piece for piece in copy.pieces if not piece.take and piece.order is None):
             source, whole = piece.source, copy.output
             is_only_copied = source in made and readers[source] == 1
-            if (
-                is_only_copied
-                and len(source.shape) == len(whole.shape)
-                and same_grid(source, whole)
-            ):
+            is_alike = len(source.shape) == len(whole.shape) and same_grid(source, whole)
+            if is_only_copied and is_alike:
                 places[source] = whole, piece.put
     return places
 

@@ -82,17 +82,12 @@ def collapse(views: Sequence[S], start: int = 0, stop: int | None = None) -> lis
         else:
             sizes.append(shape[axis])
             inner.append(axis)
-    return [
-        view.restrided(
-            [*shape[: axes.start], *(sizes or [1]), *shape[axes.stop :]],
-            [
-                *view.strides[: axes.start],
-                *([view.strides[axis] for axis in inner] or [1]),
-                *view.strides[axes.stop :],
-            ],
-        )
-        for view in views
-    ]
+
+    def merged(whole: Shape, runs: list[int]) -> list[int]:
+        return [*whole[: axes.start], *(runs or [1]), *whole[axes.stop :]]
+
+    strides = (merged(v.strides, [v.strides[axis] for axis in inner]) for v in views)
+    return [v.restrided(merged(shape, sizes), s) for v, s in zip(views, strides, strict=True)]
 
 
 def for_reduction(source: S, axes: Sequence[int]) -> tuple[S, int, bool]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from depute.errors import InputError
-from depute.media.text import decode_text
+from depute.media.source import decode_text
 
 MAX_LABELS_BYTES = 64 << 20
 
@@ -15,16 +15,7 @@ Labels = dict[int, str]
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\.?\s+)(\S.*)")
 _INDEX = re.compile(r"\d{1,9}(\.0+)?")
 # Column headings, from the likeliest to hold the names.
-_HEADINGS = (
-    "displayname",
-    "commonname",
-    "classname",
-    "labelname",
-    "name",
-    "label",
-    "class",
-    "category",
-)
+_HEADINGS = "displayname commonname classname labelname name label class category".split()
 _MAX_ROWS_ABOVE = 4
 # What stands for a class that is not used, as in COCO's list.
 _PLACEHOLDER = re.compile(r"[?_-]+|n/?a|none|null|reserved|unknown|unused", re.IGNORECASE)

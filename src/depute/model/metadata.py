@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 
-from depute.errors import ModelError
+from depute.errors import ModelError, naming
 from depute.model.flatbuffer import Source, Table
 from depute.model.graph import Model
 
@@ -39,13 +39,11 @@ class Metadata:
 def read_metadata(model: Model) -> Metadata:
     name, inputs, outputs = "", [], []
     if (content := model.metadata.get("TFLITE_METADATA")) is not None:
-        try:
+        with naming("the model's metadata cannot be read", ModelError):
             root = Source(content).root()
             name = root.string(0)
             for subgraph in root.tables(3)[:1]:
                 inputs, outputs = ([_tensor(t) for t in subgraph.tables(slot)] for slot in (2, 3))
-        except ModelError as error:
-            raise ModelError(f"the model's metadata cannot be read: {error}") from None
     main = model.subgraphs[0]
     return Metadata(name, _fitted(inputs, len(main.inputs)), _fitted(outputs, len(main.outputs)))
 

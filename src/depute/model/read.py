@@ -2,16 +2,16 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from depute.errors import ModelError
+from depute.errors import ModelError, naming
 from depute.model import schema, validate
-from depute.model.file import content_of
+from depute.model.file import content_of, why_not_a_model
 from depute.model.flatbuffer import Source, Table
 from depute.model.graph import (
     Blocks,
@@ -25,12 +25,12 @@ from depute.model.graph import (
     Subgraph,
     Tensor,
 )
-from depute.model.identify import why_not_a_model
 from depute.model.options import read_custom_options, read_options
 from depute.model.stored import Stored
 from depute.model.strings import decode_strings
 
 T = TypeVar("T")
+_within = partial(naming, caught=ModelError)
 
 
 def load(path: str | bytes | os.PathLike) -> Model:
@@ -43,14 +43,6 @@ def parse(content: bytes | memoryview, name: str = "model_content") -> Model:
         if reason := why_not_a_model(content):
             raise ModelError(reason)
         return _Reader(Source(content)).model()
-
-
-@contextmanager
-def _within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ModelError as error:
-        raise ModelError(f"{place}: {error}") from None
 
 
 def _pick(items: Sequence[T], index: int, what: str) -> T:
@@ -153,6 +145,7 @@ class _Reader:
             raw = self.inline_or_outside(table, 5, 9)
             self.source.spend(len(raw))
             custom_options = bytes(raw)
+        options = read_custom_options(custom_options) if custom_options else read_options(op, table)
         operands = table.ints(1)
         return Node(
             subgraph,
@@ -160,9 +153,7 @@ class _Reader:
             code.string(1) if op == "CUSTOM" else op,
             inputs=_tensors(tensors, [i for i in operands if i != -1]),
             outputs=_tensors(tensors, table.ints(2)),
-            options=read_custom_options(custom_options)
-            if custom_options
-            else read_options(op, table),
+            options=options,
             omitted=tuple(position for position, i in enumerate(operands) if i == -1),
             custom_options=custom_options,
             intermediates=_tensors(tensors, table.ints(8)),

@@ -1,9 +1,8 @@
 """From files to answers: what `depute run` does."""
 
-from depute.run.batch import predict
 from depute.run.feeds import groups
 from depute.run.inputs import Settings
 from depute.run.predictor import Predictor, Run
-from depute.run.saving import Failure
+from depute.run.saving import Failure, predict
 
 __all__ = ["Failure", "Predictor", "Run", "Settings", "groups", "predict"]

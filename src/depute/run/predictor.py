@@ -153,7 +153,5 @@ class Predictor:
         scored = [(max(output.shape), labels) for output, labels in pairs if output.top and labels]
         if scored and not any(max(labels) + 1 == count for count, labels in scored):
             count, labels = scored[0]
-            note = (
-                f"there are {len(labels)} labels for {count} classes, so the names may be shifted"
-            )
-            self.notes[note] = None
+            note = f"there are {len(labels)} labels for {count} classes"
+            self.notes[f"{note}, so the names may be shifted"] = None

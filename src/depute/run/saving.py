@@ -1,8 +1,8 @@
-"""What `--output` writes. Its name says which: arrays, a picture, JSON Lines or a folder."""
+"""Many runs, of which some may fail, and what `--output` writes of them."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from depute.files import as_json, write_atomically
 from depute.media import arrays, drawing
 from depute.model import Tensor
 from depute.run.picture import draw
-from depute.run.predictor import Outcome
+from depute.run.predictor import Outcome, Predictor, Run
 
 _SUFFIXES = (*arrays.SUFFIXES, ".jsonl", *drawing.SUFFIXES)
 
@@ -25,7 +25,7 @@ class Failure:
 
 
 class Saver:
-    """Checks the destination before anything runs."""
+    """Writes arrays, a picture, JSON Lines or a folder, by the name, which it checks at once."""
 
     def __init__(self, path: Path, outputs: Sequence[Tensor], groups: Sequence[list[Path]]) -> None:
         self._path, self._outputs = path, outputs
@@ -97,3 +97,27 @@ class Saver:
                 name = f"{name or 'output'}_{position}"
             named[name] = values[0] if len(values) == 1 else np.stack(values)
         return named
+
+
+def predict(
+    predictor: Predictor, groups: Sequence[list[Path]], destination: Path | None, keep_going: bool
+) -> Generator[Run | Failure, None, None]:
+    """Yields each run's result. What was done is saved even if the caller stops early."""
+    saver = destination and Saver(destination, predictor.model.subgraphs[0].outputs, groups)
+    try:
+        for files in groups:
+            try:
+                outcome = predictor(files)
+                if saver:
+                    saver.add(outcome)
+                yield outcome.run
+            except InputError as error:
+                if not keep_going:
+                    raise
+                failure = Failure(str(files[0]), str(error))
+                if saver:
+                    saver.add(failure)
+                yield failure
+    finally:
+        if saver:
+            saver.finish()

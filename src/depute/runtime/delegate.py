@@ -8,6 +8,10 @@ import numpy as np
 
 from depute.model import Node, Tensor
 
+# What `Delegate.prepare` is given for a partition's inputs or outputs, and what it returns.
+Arrays = list[np.ndarray]
+Call = Callable[[], None]
+
 
 @dataclass(frozen=True, eq=False)
 class Partition:

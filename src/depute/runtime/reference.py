@@ -1,6 +1,5 @@
 """The delegate of last resort: each operator's own NumPy kernel."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from depute import ops
 from depute.errors import InvokeError, PrepareError
 from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Arrays, Call, Delegate, Partition
 from depute.runtime.resolve.rewrite import is_state_copy
 
 
@@ -22,9 +21,7 @@ class Reference(Delegate):
     def refusal(self, node: Node) -> str | None:
         return ops.why_unknown(node)
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         given = dict(zip(partition.inputs, inputs, strict=True))
         wanted = dict(zip(partition.outputs, outputs, strict=True))
         last_reader = {tensor: node for node in partition.nodes for tensor in node.inputs}

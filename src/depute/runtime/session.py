@@ -1,13 +1,11 @@
 """Base classes for the delegates that open a device or another runtime at their first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Arrays, Call, Delegate, Partition
 
 
 class SessionDelegate(Delegate):
@@ -17,9 +15,10 @@ class SessionDelegate(Delegate):
         """An unpickled delegate opens a session of its own."""
         return {name: value for name, value in vars(self).items() if name != "_session"}
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def refusal(self, node: Node) -> str | None:
+        return self._session.refusal(node)
+
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         return self._session.prepare(partition, inputs, outputs)
 
     def close(self) -> None:

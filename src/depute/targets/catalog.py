@@ -5,12 +5,8 @@ from depute.targets import coreml, gpu, nnapi, xnnpack
 # litert/version.bzl at that commit.
 LITERT_VERSION = "LiteRT 2.3.0 in development (commit f674577, 21 August 2026)"
 
-XNNPACK, GPU, NNAPI, COREML = TARGETS = (
-    "litert-xnnpack",
-    "litert-gpu",
-    "litert-nnapi",
-    "litert-coreml",
-)
+TARGETS = "litert-xnnpack", "litert-gpu", "litert-nnapi", "litert-coreml"
+XNNPACK, GPU, NNAPI, COREML = TARGETS
 PLATFORMS = {"android": (GPU, NNAPI, XNNPACK), "ios": (COREML, GPU, XNNPACK)}
 BY_NAME = {XNNPACK: xnnpack.TARGET, GPU: gpu.TARGET, NNAPI: nnapi.TARGET, COREML: coreml.TARGET}
 

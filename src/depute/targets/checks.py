@@ -102,11 +102,7 @@ def present(position: int, name: str) -> Check:
 
 
 def option(name: str, *allowed: object) -> Check:
-    def check(site: Site) -> str | None:
-        value = site.options[name]
-        return None if value in allowed else f"{name} is {value}, not {either(allowed)}"
-
-    return check
+    return _one_of(name, lambda site: site.options[name], allowed)
 
 
 def activation(*allowed: str) -> Check:
@@ -125,15 +121,15 @@ def at_least(least: int, *names: str) -> Check:
 
 def inputs(*allowed: int) -> Check:
     """Requires one of these numbers of inputs, counting omitted ones."""
-    return _count("inputs", lambda site: len(site.operands), allowed)
+    return _one_of("the number of inputs", lambda site: len(site.operands), allowed)
 
 
 def computed_inputs(*allowed: int) -> Check:
-    return _count("inputs that are not constant", lambda site: len(site.computed), allowed)
+    return _one_of("the number of inputs that are not constant", lambda n: len(n.computed), allowed)
 
 
 def outputs(*allowed: int) -> Check:
-    return _count("outputs", lambda site: len(site.node.outputs), allowed)
+    return _one_of("the number of outputs", lambda site: len(site.node.outputs), allowed)
 
 
 def grid(tensor: Tensor) -> tuple[float, int]:
@@ -163,10 +159,10 @@ def either(values: Iterable[object]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def _count(what: str, count: Callable[[Site], int], allowed: tuple[int, ...]) -> Check:
+def _one_of(what: str, read: Callable[[Site], object], allowed: tuple[object, ...]) -> Check:
     def check(site: Site) -> str | None:
-        own = count(site)
-        return None if own in allowed else f"the number of {what} is {own}, not {either(allowed)}"
+        own = read(site)
+        return None if own in allowed else f"{what} is {own}, not {either(allowed)}"
 
     return check
 

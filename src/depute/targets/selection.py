@@ -1,11 +1,11 @@
-"""Which nodes of one subgraph a delegate takes. Nodes go by their indices here."""
+"""Which nodes of one subgraph a delegate takes, and in which partitions. Nodes go by index."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from depute.model import Node
-from depute.targets.partitions import grouped, over_limits
-from depute.targets.rules import Graph, Site, Table, Target
+from depute.targets.rules import Graph, Limits, Site, Table, Target
 
 _LEFT_BEHIND = "it unpacks float16 weights, and is delegated only if every other node is"
 
@@ -53,3 +53,45 @@ def _unpacks_float16(node: Node) -> bool:
     if node.kind != "DEQUANTIZE" or not (node.inputs and node.outputs):
         return False
     return node.inputs[0].type == "FLOAT16" and node.inputs[0].data is not None
+
+
+def grouped(nodes: Sequence[Node], taken: Collection[int]) -> list[list[int]]:
+    """Returns the partitions of the nodes whose indices are `taken`.
+
+    This is PartitionGraphIntoIndependentNodeSubsets, in tflite/graph_info.cc. It fills one subset
+    with every node of one side that is ready, then one for the other side, and starts with the
+    side of the first node. Nodes with side effects keep their order.
+    """
+    ready: dict[int, int] = {}
+    subsets, last_effect = defaultdict(list), 0
+    for node in nodes:
+        has_effects = _has_effects(node)
+        turn = max((ready.get(tensor.index, 0) for tensor in node.inputs), default=0)
+        turn = max(turn, last_effect) if has_effects else turn
+        turn += turn % 2 != ((node.index in taken) != (nodes[0].index in taken))
+        last_effect = turn if has_effects else last_effect
+        ready.update((tensor.index, turn) for tensor in node.outputs)
+        if node.index in taken:
+            subsets[turn].append(node.index)
+    return [subsets[turn] for turn in sorted(subsets)]
+
+
+def over_limits(partitions: Sequence[list[int]], limits: Limits) -> dict[int, str]:
+    """Returns why each node is dropped. Of two partitions of one size, the first is kept."""
+    facts = {}
+    for place, members in enumerate(sorted(partitions, key=len, reverse=True)):
+        if len(members) < limits.min_nodes:
+            fact = f"its partition's size, {len(members)}, is below {limits.min_nodes}"
+        elif limits.most is not None and place >= limits.most:
+            kept = "largest partition" if limits.most == 1 else f"{limits.most} largest partitions"
+            fact = f"the delegate keeps only the {kept}, of {len(partitions)}"
+        else:
+            continue
+        facts.update(dict.fromkeys(members, fact))
+    return facts
+
+
+def _has_effects(node: Node) -> bool:
+    """Subgraph::OpMightHaveSideEffect, in tflite/core/subgraph.cc."""
+    uses_resources = any(tensor.type == "RESOURCE" for tensor in (*node.inputs, *node.outputs))
+    return uses_resources or node.kind in ("IF", "WHILE", "CALL_ONCE")

@@ -197,10 +197,8 @@ def _dependencies(trace: Trace, name: str | None) -> Iterator[Node]:
 def _dependency(each: Dependency, trace: Trace) -> Node:
     kind = "" if each.kind in ("maven", "unresolved") else f" ({each.kind})"
     state = "used" if each.in_use else "declared only"
-    lines = [
-        Node(each.reason, basis=each.basis),
-        *_notes(each.condition and f"if {each.condition}"),
-    ]
+    lines = [Node(each.reason, basis=each.basis)]
+    lines += _notes(each.condition and f"if {each.condition}")
     imports = [
         Node(i.name, _at(i.file, i.line)) for i in trace.imports if i.dependency == each.coordinate
     ]

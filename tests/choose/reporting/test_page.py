@@ -4,7 +4,7 @@ import pytest
 
 import depute
 from depute.choose import to_html
-from depute.choose.reporting.layout import COLUMNS, cells
+from depute.choose.reporting.graph import COLUMNS, cells
 from tests.support.delegates import Picky, random_graph
 from tests.support.graphs import Graph
 from tests.support.pages import Tags

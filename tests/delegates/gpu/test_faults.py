@@ -10,7 +10,7 @@ import pytest
 
 import depute
 from depute.delegates import Gpu
-from depute.delegates.gpu import functions
+from depute.delegates.gpu import shader
 from tests.support import gpus
 from tests.support.delegates import line, random_graph
 from tests.support.environments import python
@@ -93,7 +93,7 @@ assert_close(g.run(it), list(g.feeds.values()))
 
 
 def test_a_shader_that_does_not_compile(monkeypatch):
-    monkeypatch.setattr(functions, "used_by", lambda _: [])
+    monkeypatch.setattr(shader, "_used_by", lambda _: [])
     falls_back(g := line(2), g.open(delegates=gpu()), "prepare.*held_tanh")
 
 

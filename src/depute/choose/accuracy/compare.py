@@ -6,7 +6,7 @@ limit: a larger error that the noise could explain is inconclusive.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from depute.choose.results import Difference
 from depute.model import Node, Tensor
 from depute.ops.helpers.quantized import is_quantized, limits_of, scale_of, zero_of
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Arrays, Call, Partition
 from depute.runtime.reference import Reference
 
 # By precision: the relative error that is allowed in any case, and the rounding of one value.
@@ -120,9 +120,7 @@ class NoisyReference(Reference):
         self._rng, self._rounding = np.random.default_rng(seed), rounding
         self._moves_steps = moves_steps
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         (node,), copies = partition.nodes, [array.copy() for array in inputs]
         exact = super().prepare(partition, copies, outputs)
 

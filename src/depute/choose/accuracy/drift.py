@@ -21,7 +21,7 @@ from depute.choose.placement.wrappers import NodeSubset, Wrapper
 from depute.choose.results import Difference, Fault, PlacedNode
 from depute.choose.workload import Workload, run
 from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Arrays, Call, Delegate, Partition
 from depute.runtime.execute.plan import new_array
 from depute.runtime.reference import Reference
 
@@ -41,7 +41,7 @@ def verify_nodes(
     """Runs each node by itself. Returns how many there was time for, and the wrong ones."""
     verifier, end = _NodeVerifier(delegate, criteria), time.monotonic() + seconds
 
-    def announced(node: Node, step: Callable[[], None]) -> Callable[[], None]:
+    def announced(node: Node, step: Call) -> Call:
         calls = count()
 
         def run_announced() -> None:
@@ -100,14 +100,12 @@ class _NodeVerifier(Wrapper):
         self.verdicts: dict[tuple[int, int], Fault | None] = {}
         self.calls = Counter[tuple[int, int]]()
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         (node,), got = partition.nodes, [*map(new_array, partition.outputs)]
         exact, place = Reference().prepare(partition, inputs, outputs), (node.subgraph, node.index)
 
         @cache
-        def tested() -> Callable[[], None] | None:
+        def tested() -> Call | None:
             with suppress(Exception):  # it may take this node only as a part of a pattern
                 return self.inner.prepare(partition, inputs, got)
             return None

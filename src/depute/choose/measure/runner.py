@@ -1,8 +1,10 @@
-"""Times the candidates in turns, so that a machine's noise affects all alike."""
+"""Times the candidates in turns on one device, so that its noise affects all alike."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +12,14 @@ import numpy as np
 from depute.choose.candidates import Candidate
 from depute.choose.measure.timer import Timer
 from depute.choose.phone.adb import Disconnected
+from depute.choose.phone.trials import on_phone
 from depute.choose.reporting import wording
 from depute.choose.results import Report
 from depute.choose.timing.latency import Round
-from depute.choose.trial.trials import Trials
+from depute.choose.trial.trials import Progress, Trials
+from depute.choose.units import Duration
+from depute.choose.workload import Workload
+from depute.errors import InputError
 from depute.system import memory
 
 # A device within this many degrees of how it began is cold again.
@@ -157,3 +163,19 @@ def _is_short_of_memory(waiting: Sequence[Timer]) -> bool:
     """Whether the open trials use so much memory that they should finish before another starts."""
     physical = memory.physical() or math.inf
     return sum(timer.known.peak_memory_bytes or 0 for timer in waiting) > physical / 4
+
+
+def open_device(
+    adb: bool | str,
+    binary: str | os.PathLike | None,
+    work: Workload,
+    tolerance: float | None,
+    timeout: Duration | None,
+    progress: Progress | None,
+) -> AbstractContextManager[Trials]:
+    """Returns the trials for a device. `adb` is a phone's serial, or True for the only phone."""
+    if adb:
+        return on_phone(None if adb is True else adb, binary, work, tolerance, timeout, progress)
+    if binary is not None:
+        raise InputError("--benchmark-binary is for a phone, and needs --adb")
+    return nullcontext(Trials(work, tolerance, timeout, progress))

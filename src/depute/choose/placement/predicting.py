@@ -11,6 +11,7 @@ from depute.errors import InputError
 from depute.runtime.resolve.resolver import Resolver
 from depute.targets.advice import Share, advise
 from depute.targets.catalog import DEFAULT_API_LEVEL, LITERT_VERSION, PLATFORMS, TARGETS
+from depute.targets.dynamic import is_computed_once
 from depute.targets.prediction import Prediction, predict
 from depute.targets.results import Advice
 
@@ -46,14 +47,14 @@ def _predicted(work: Workload, name: str, api_level: int | None) -> tuple[Report
 
 
 def _placement(graph: Prediction) -> Placement:
-    once = {n for n in graph.nodes if n.op in ("DEQUANTIZE", "DENSIFY")}
+
     return Placement(
         graph.nodes,
         graph.partitions,
         graph.refusals,
         dict.fromkeys(graph.refusals, "CPU"),
         graph.unsupported,
-        free={n for n in once if all(tensor.data is not None for tensor in n.inputs)},
+        free={*filter(is_computed_once, graph.nodes)},
     )
 
 

@@ -1,11 +1,9 @@
 """Delegates that wrap the one under test, to observe or limit what it takes."""
 
-from collections.abc import Callable, Collection, Sequence
-
-import numpy as np
+from collections.abc import Collection, Sequence
 
 from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Arrays, Call, Delegate, Partition
 
 
 class Wrapper(Delegate):
@@ -22,18 +20,14 @@ class Wrapper(Delegate):
         self.accepted.update(n for n, why in zip(nodes, reasons, strict=True) if why is None)
         return reasons
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         return self.inner.prepare(partition, inputs, outputs)
 
 
 class DryRun(Wrapper):
     """Takes the nodes but runs nothing, so it works even where the delegate cannot run."""
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         return lambda: None
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from depute.choose.reporting import wording
+from depute.choose.reporting.wording import candidate, estimate, share, size, time
 from depute.choose.results import BlockTime, Measurement, NodeTime, Report
 from depute.targets.results import Advice
 
@@ -22,34 +22,24 @@ def refusals(report: Report) -> Table:
         delegates = dict.fromkeys(
             node.runs_on for node in report.nodes if node.reason == each.reason
         )
-        nodes, share = f"{sum(each.ops.values()):,}", wording.share(each.compute_share)
+        nodes, compute = f"{sum(each.ops.values()):,}", share(each.compute_share)
         rows.append(
-            (nodes, share, f"{each.cuts or ''}", ", ".join(delegates), reason, each.fix or "")
+            (nodes, compute, f"{each.cuts or ''}", ", ".join(delegates), reason, each.fix or "")
         )
     return Table([">nodes", ">compute", ">cuts", "stays on", "refusal", "fix"], rows)
 
 
 def partitions(report: Report) -> Table:
     rows = [
-        (
-            str(number),
-            f"{each.nodes:,}",
-            wording.share(each.compute_share),
-            wording.size(each.bytes_in),
-            wording.size(each.bytes_out),
-        )
-        for number, each in enumerate(report.partitions)
+        (str(i), f"{p.nodes:,}", share(p.compute_share), size(p.bytes_in), size(p.bytes_out))
+        for i, p in enumerate(report.partitions)
     ]
     return Table([">partition", ">nodes", ">compute", ">in", ">out"], rows)
 
 
 def latencies(measurements: Sequence[Measurement]) -> Table:
     rows = [
-        (
-            wording.candidate(each),
-            *map(wording.estimate, (found.median, found.p90, found.p99)),
-            f"{found.runs:,}",
-        )
+        (candidate(each), *map(estimate, (found.median, found.p90, found.p99)), f"{found.runs:,}")
         for each in measurements
         if (found := each.latency)
     ]
@@ -59,11 +49,11 @@ def latencies(measurements: Sequence[Measurement]) -> Table:
 def costs(measurements: Sequence[Measurement]) -> Table:
     rows = [
         (
-            wording.candidate(each),
-            wording.share(each.share),
-            wording.time(each.start_up_ms),
-            wording.time(each.first_run_ms),
-            wording.size(each.peak_memory_bytes),
+            candidate(each),
+            share(each.share),
+            time(each.start_up_ms),
+            time(each.first_run_ms),
+            size(each.peak_memory_bytes),
         )
         for each in measurements
         if each.latency
@@ -74,10 +64,10 @@ def costs(measurements: Sequence[Measurement]) -> Table:
 def heat(measurements: Sequence[Measurement]) -> Table:
     rows = [
         (
-            wording.candidate(each),
+            candidate(each),
             f"{run.seconds:.0f} s",
-            wording.estimate(run.cold.p90),
-            wording.estimate(run.hot.p90),
+            estimate(run.cold.p90),
+            estimate(run.hot.p90),
             f"{run.slowdown:.2f}x",
             f"{run.verdict}: {run.explanation}",
         )
@@ -88,7 +78,7 @@ def heat(measurements: Sequence[Measurement]) -> Table:
 
 
 def reasons(measurements: Sequence[Measurement]) -> Table:
-    rows = [(wording.candidate(each), each.rejected) for each in measurements if each.rejected]
+    rows = [(candidate(each), each.rejected) for each in measurements if each.rejected]
     return Table(["candidate", "why not"], rows)
 
 
@@ -99,7 +89,7 @@ def slowest_nodes(profile: Sequence[NodeTime]) -> Table:
             f"{node.subgraph}:{node.index}" if node.subgraph else str(node.index),
             node.op,
             node.runs_on,
-            wording.time(node.ms),
+            time(node.ms),
             f"{node.ms / total:.1%}",
         )
         for node in sorted(profile, key=lambda node: -node.ms)
@@ -120,7 +110,7 @@ def _totals(headers: Sequence[str], items: Sequence[tuple[str, float]]) -> Table
     for name, own in items:
         times[name].append(own)
     rows = [
-        (name, f"{len(ms):,}", wording.time(sum(ms)), f"{sum(ms) / total:.1%}")
+        (name, f"{len(ms):,}", time(sum(ms)), f"{sum(ms) / total:.1%}")
         for name, ms in sorted(times.items(), key=lambda item: -sum(item[1]))
     ]
     return Table([*headers, ">time", ">share"], rows)

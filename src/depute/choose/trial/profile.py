@@ -9,7 +9,7 @@ from depute.blocks import find_blocks
 from depute.choose.results import BlockTime, NodeTime
 from depute.choose.workload import Workload, run
 from depute.model import Node
-from depute.runtime.delegate import Delegate
+from depute.runtime.delegate import Call, Delegate
 from depute.runtime.execute.plan import Plan
 
 _SECONDS, _LEAST_RUNS, _MOST_RUNS = 1, 3, 200
@@ -24,7 +24,7 @@ def profile(
     """Times each node. One in a loop has the sum of its passes, and the loop is left out."""
     spent, runs = defaultdict[Node, float](float), list[dict[Node, float]]()
 
-    def timed(node: Node, step: Callable[[], None]) -> Callable[[], None]:
+    def timed(node: Node, step: Call) -> Call:
         note("preparing each node by itself")
 
         def run_timed() -> None:

@@ -47,8 +47,7 @@ class Worker:
         start = time.perf_counter()
         device = device_of(self._delegate)
         self._start_up += time.perf_counter() - start
-        precision = str(getattr(self._delegate, "precision", "float32"))
-        on_cpu = bool(getattr(self._delegate, "runs_on_cpu", False))
+        precision, on_cpu = str(self._delegate.precision), bool(self._delegate.runs_on_cpu)
         return replace(report, device=device, precision=precision, runs_on_cpu=on_cpu)
 
     def prepare(self) -> float:
@@ -66,10 +65,8 @@ class Worker:
                 others.append(DryRun(registry.factory("simd")()))
         top = self._workload.open([tried, *others, "reference"]).allocate()
         report = placed(report, [_placement(plan, tried) for plan in top.walk(set())])
-        units: dict[tuple[int, int], str] = getattr(self._delegate, "units", dict)()
-        nodes = [
-            replace(node, unit=units.get((node.subgraph, node.index))) for node in report.nodes
-        ]
+        units = self._delegate.units()
+        nodes = [replace(n, unit=units.get((n.subgraph, n.index))) for n in report.nodes]
         return replace(report, nodes=nodes)
 
     def outputs(self) -> Sequence[Values]:

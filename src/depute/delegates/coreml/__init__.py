@@ -1,13 +1,11 @@
 """Apple's Neural Engine, GPU and CPU, through Core ML."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from depute.model import Node
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Arrays, Call, Delegate, Partition
 from depute.runtime.precision import Precision, checked
 
 if TYPE_CHECKING:
@@ -62,9 +60,7 @@ class CoreML(Delegate):
 
         return refusal(node, self.precision)
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         from depute.delegates.coreml.host.predictor import Predictor
 
         units = _COMPUTE_UNITS[self._compute_units]

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
-from depute.errors import install_hint
+from depute.errors import missing
 from depute.runtime.foreign.bridge import hidden
 
 # It imports each of these that is installed, to convert their models.
@@ -37,17 +37,17 @@ def coremltools(without_frameworks: bool = False) -> Any:
         except ModuleNotFoundError as error:
             if error.name != "coremltools":
                 raise
-            raise ModuleNotFoundError(_why_missing()) from None
+            raise _missing() from None
         if not find_spec("coremltools.libmodelpackage"):  # pip made it from source
             raise ModuleNotFoundError(f"coremltools has no native library here: {_WHERE}")
     return coremltools
 
 
-def _why_missing() -> str:
+def _missing() -> ModuleNotFoundError:
     is_linux_on_x86 = (sys.platform, platform.machine()) == ("linux", "x86_64")
     if (sys.platform == "darwin" or is_linux_on_x86) and sys.version_info < (3, 14):
-        return install_hint("coremltools", "coremltools>=9.0")
-    return f"coremltools cannot be installed here: {_WHERE}"
+        return missing("coremltools>=9.0")
+    return ModuleNotFoundError(f"coremltools cannot be installed here: {_WHERE}")
 
 
 @contextmanager

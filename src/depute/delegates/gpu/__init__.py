@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from depute.delegates.gpu.backends import backend_named
-from depute.errors import missing
+from depute.errors import require_installed
 from depute.model import Node
 from depute.runtime.delegate import Binding
 from depute.runtime.precision import Precision, allows_float16
@@ -85,22 +85,15 @@ class Gpu(SessionDelegate):
         """The `wgpu.GPUDevice`, on which to make the buffers for `Interpreter.bind_buffer`."""
         return self._session.device.handle
 
-    def refusal(self, node: Node) -> str | None:
-        return self._session.refusal(node)
-
     def bind(self, array: np.ndarray, buffer: Any) -> Binding:
         return self._session.bind(array, buffer)
 
     @cached_property
     def _session(self) -> "Session":
+        require_installed("wgpu>=0.33")
+        from depute.delegates.gpu.device.session import Session
         from depute.delegates.gpu.workspace import Style
 
-        try:
-            from depute.delegates.gpu.device.session import Session
-        except ModuleNotFoundError as error:
-            if error.name != "wgpu":
-                raise
-            raise missing("wgpu>=0.33") from None
         style = Style(self._allows_loss, is_compact=self._preference == "fast_single_answer")
         return Session(self._backend, self._adapter, style, self._custom_ops)
 

@@ -44,9 +44,9 @@ _FORMS = {
 
 def real(s: Shader, view: View, found: str) -> str:
     """The value of what `Shader.read` gave."""
-    return (
-        found if view.scale is None else s.let(f"{found} * {s.number(view.scale, key=view.buffer)}")
-    )
+    if view.scale is None:
+        return found
+    return s.let(f"{found} * {s.number(view.scale, key=view.buffer)}")
 
 
 def real_average(s: Shader, view: View, average: str, zero_point: int) -> str:

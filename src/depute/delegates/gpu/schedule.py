@@ -1,29 +1,33 @@
 """Turns a partition's primitives into dispatches of shaders, each on its own views."""
 
 from collections.abc import Sequence
+from itertools import product
+from operator import itemgetter
 
 import numpy as np
 
-from depute.delegates.gpu import layers
 from depute.delegates.gpu.custom import custom
 from depute.delegates.gpu.epilogue import Epilogue
 from depute.delegates.gpu.index import quads
 from depute.delegates.gpu.kernels.attention import attention, count_parts, merge
-from depute.delegates.gpu.kernels.batch_matmul import batch_matmul
+from depute.delegates.gpu.kernels.conv import conv
+from depute.delegates.gpu.kernels.depthwise import depthwise
 from depute.delegates.gpu.kernels.elementwise import elementwise
 from depute.delegates.gpu.kernels.indexed import gather, take_slice
 from depute.delegates.gpu.kernels.pool import pool
-from depute.delegates.gpu.kernels.reduce import Reduction, reduce
+from depute.delegates.gpu.kernels.product import batch_matmul
+from depute.delegates.gpu.kernels.reduce import Reduction, reduce, softmax
 from depute.delegates.gpu.kernels.resize import resize
-from depute.delegates.gpu.kernels.softmax import softmax
 from depute.delegates.gpu.routine import PASS
 from depute.delegates.gpu.view import View
+from depute.delegates.gpu.weights import BlockFilters, Filters
 from depute.delegates.gpu.workspace import Dispatch, Style, Workspace
 from depute.lower import movement
 from depute.lower import primitives as p
 from depute.lower.builder import scratch
 from depute.lower.expression import Result, value_type
 from depute.lower.placement import choose_places
+from depute.ops.helpers.window import Window
 from depute.runtime.delegate import Partition
 
 
@@ -49,7 +53,7 @@ def _add(w: Workspace, primitive: p.Primitive) -> None:
         case p.Map():
             w.emit(elementwise, w.epilogue(primitive))
         case p.Weighted():
-            layers.add(w, primitive)
+            _weighted(w, primitive)
         case p.Pool(input=x):
             w.emit(pool, w.view(x), primitive, w.epilogue(primitive))
         case p.Resize(input=x):
@@ -130,3 +134,34 @@ def _item(sequence: View, first: int) -> View:
     """In pass i of a loop, this is the item `first + i`."""
     item = sequence[(slice(first, first + 1),)].moved(0, PASS)
     return item.transposed(range(1, len(sequence.shape)))
+
+
+def _weighted(w: Workspace, layer: p.Weighted) -> None:
+    """All but depthwise layers are convolutions, on different views."""
+    epilogue, depth = w.epilogue(layer), layer.weights.shape[-1]
+    match layer:
+        case p.MatMul(input=x):
+            _on_rows(w, layer, w.dense(x), epilogue)
+        case p.Conv(input=x) if layer.is_pointwise and w.view(x).is_dense:
+            _on_rows(w, layer, w.view(x), epilogue)
+        case p.Conv(input=x, windows=windows):
+            filters = Filters.of(layer, w.allows_halves, groups=x.shape[3] // depth)
+            w.emit(conv, w.view(x), windows, filters, epilogue)
+        case p.Depthwise(input=x, windows=windows):
+            w.emit(depthwise, w.view(x), windows, Filters.of(layer, w.allows_halves), epilogue)
+        case p.TransposedConv(input=x, windows=windows):
+            for row, column in product(*map(Window.phases, windows, layer.output.shape[1:3])):
+                region = slice(None), row.outputs, column.outputs
+                part = epilogue.each_view(itemgetter(region))
+                filters = Filters.of(layer, w.allows_halves, taps=(row.taps, column.taps))
+                w.emit(conv, w.view(x), (row.window, column.window), filters, part)
+
+
+def _on_rows(w: Workspace, layer: p.Weighted, source: View, epilogue: Epilogue) -> None:
+    count = layer.input.size // layer.weights.shape[-1]
+    rows = source.reshaped((1, 1, count, layer.weights.shape[-1]))
+    windows = Window(1, 1, 1, 0, 1), Window(1, 1, 1, 0, count)
+    if isinstance(layer, p.BlockMatMul):
+        w.emit(conv, rows, windows, BlockFilters.of(layer), epilogue)
+    else:
+        w.emit(conv, rows, windows, Filters.of(layer, w.allows_halves), epilogue)

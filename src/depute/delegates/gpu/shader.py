@@ -4,17 +4,21 @@ A value is the name of a vector of four neighbours along a view's last axis. So 
 coordinate counts such quads.
 """
 
+import re
 from collections.abc import Collection, Sequence
+from functools import cache
+from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
 
-from depute.delegates.gpu import functions
 from depute.delegates.gpu.index import Index, Int, least, offset, quads
 from depute.delegates.gpu.routine import Routine
 from depute.delegates.gpu.view import FLOAT16, Buffer, View
 
 Place = Sequence[Int]
+# The types that WGSL lacks, which have a `one_` and a `four_` function.
+_PACKED = ("int8", "uint8", "int16", "bool")
 
 
 class Slot(NamedTuple):
@@ -48,7 +52,7 @@ class Shader(Routine):
             f"const SIZE = {size}u;\nconst COLUMNS = {columns}u;",
             f"@group(0) @binding(0) var<uniform> numbers: array<vec4u, {count}>;",
         ]
-        return "\n".join([*head, *bindings, *functions.used_by(body), body])
+        return "\n".join([*head, *bindings, *_used_by(body), body])
 
     def array(self, buffer: Buffer, element: str, is_written: bool = False) -> str:
         if (slot := Slot(buffer, element, is_written)) not in self.slots:
@@ -64,7 +68,7 @@ class Shader(Routine):
             start, lanes = self.named(self._start(view, place)), self._lanes(view, place[-1])
             each = (self._element(view, start + lane * view.strides[-1]) for lane in lanes)
             found = f"vec4({', '.join(each)})"
-        elif view.dtype.name in functions.PACKED:
+        elif view.dtype.name in _PACKED:
             words = self.array(view.buffer, "u32" if view.dtype.itemsize == 1 else "vec2u")
             found = f"four_{view.dtype.name}({words}[{self._quad(view, place)}])"
         else:
@@ -115,12 +119,10 @@ class Shader(Routine):
         ]
 
     def _origin(self, view: View, unit: int) -> Int:
-        start = (
-            Index(self.number(view.start // unit, "i32", (view.buffer, "start")))
-            if view.start
-            else 0
-        )
-        return start + divmod(view.shift, unit)[0]
+        shift = divmod(view.shift, unit)[0]
+        if not view.start:
+            return shift
+        return Index(self.number(view.start // unit, "i32", (view.buffer, "start"))) + shift
 
     def _lanes(self, view: View, quad: Int) -> list[Int]:
         size = view.shape[-1]
@@ -130,7 +132,7 @@ class Shader(Routine):
     def _element(self, view: View, at: Int) -> str:
         if view.dtype.itemsize == 8:
             return f"held_int64({self.array(view.buffer, 'vec2i')}[{at}])"
-        if view.dtype.name not in functions.PACKED:
+        if view.dtype.name not in _PACKED:
             return f"{self.array(view.buffer, _scalar(view))}[{at}]"
         word, part = divmod(self.named(at), 4 // view.dtype.itemsize)
         return f"one_{view.dtype.name}({self.array(view.buffer, 'u32')}[{word}], {part})"
@@ -152,3 +154,16 @@ def kind_of(view: View) -> str:
 
 def _scalar(view: View) -> str:
     return f"{view.dtype.kind}{view.dtype.itemsize * 8}"
+
+
+def _used_by(code: str) -> list[str]:
+    """The functions of `functions.wgsl` that the code calls. A shader gets no others."""
+    called = [text for name, text in _library().items() if f"{name}(" in code]
+    needed = [text for function in called for text in _used_by(function.partition("{")[2])]
+    return list(dict.fromkeys([*needed, *called]))
+
+
+@cache
+def _library() -> dict[str, str]:
+    source = (files("depute.delegates.gpu") / "functions.wgsl").read_text()
+    return {found[1]: found[0] for found in re.finditer(r"^fn (\w+).*?^}", source, re.M | re.S)}

@@ -80,6 +80,9 @@ class View(Strided):
         sizes = self.shape[-1], self.start, self.shift_unit, *outer
         return self.strides[-1] == 1 and not any(n % 4 for n in sizes) and self.dtype.itemsize < 8
 
+    def as_column(self) -> "View":
+        return self.restrided((*self.shape, 1), (*self.strides, 1))
+
     def moved(self, axis: int, by: Index) -> "View":
         """The caller keeps it inside the buffer."""
         stride = self.strides[axis]

@@ -1,16 +1,14 @@
 """Asks LiteRT what a delegate takes, and runs it. Nothing runs on LiteRT's builtin kernels."""
 
 import os
-from collections.abc import Callable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from depute import ops
 from depute.delegates.litert.library import litert, skip_greeting
 from depute.delegates.litert.plugin import Plugin
 from depute.delegates.litert.session import Session
 from depute.model import Node
-from depute.runtime.delegate import Partition, alone
+from depute.runtime.delegate import Arrays, Call, Partition, alone
 from depute.runtime.foreign.bridge import Unfit, ask
 from depute.runtime.foreign.exportable import why_not_exportable
 
@@ -31,9 +29,7 @@ class Bridge:
         reasons |= ask(rest, self._try, f"{self._name} does not take it")
         return [f"{node.op}: {reasons[node]}" if node in reasons else None for node in nodes]
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         session = self._trial.pop(_key(partition), None)
         self.forget_trial()
         session = session or self._session(partition)

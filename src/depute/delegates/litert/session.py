@@ -1,15 +1,12 @@
 """One partition in an interpreter of LiteRT's, and which of its nodes the delegate took there."""
 
 import os
-from collections.abc import Callable
 from functools import partial
-
-import numpy as np
 
 from depute.delegates.litert.library import litert
 from depute.delegates.litert.plugin import Plugin
 from depute.model import Node
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Arrays, Call, Partition
 from depute.runtime.foreign.bridge import Unfit, release_with
 from depute.runtime.foreign.export import export
 
@@ -39,9 +36,7 @@ class Session:
         self.taken = self._delegated()
         self._check_shapes()
 
-    def step(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def step(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         """`partition` has the session's own nodes and tensors, perhaps in another order."""
         feeds = [(self._indices[t], x) for t, x in zip(partition.inputs, inputs, strict=True)]
         results = [(self._indices[t], y) for t, y in zip(partition.outputs, outputs, strict=True)]

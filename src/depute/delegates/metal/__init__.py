@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from depute.errors import missing
-from depute.model import Node
 from depute.runtime.delegate import Binding
 from depute.runtime.precision import Precision, checked
 from depute.runtime.session import SessionDelegate
@@ -61,9 +60,6 @@ class Metal(SessionDelegate):
     def is_software(self) -> bool:
         """Whether it runs on MLX's CPU back end, and not on a GPU."""
         return self._session.device.is_software
-
-    def refusal(self, node: Node) -> str | None:
-        return self._session.refusal(node)
 
     def bind(self, array: np.ndarray, buffer: Any) -> Binding:
         return self._session.bind(array, buffer)

@@ -5,7 +5,6 @@ index that is data, so each is clamped to its axis, and those functions also ret
 """
 
 import math
-from collections.abc import Sequence
 
 import mlx.core as mx
 import numpy as np
@@ -28,7 +27,7 @@ def padded(piece: tuple[list[range], mx.array], shape: Shape, fill: mx.array) ->
 
 def gather(table: mx.array, indices: mx.array) -> tuple[mx.array, mx.array]:
     batches, outer, *sizes, inner = table.shape
-    held, moved = _inside(indices, [size - 1 for size in sizes])
+    held, moved = _inside(indices, np.subtract(sizes, 1))
     strides = uploaded(np.array(dense_strides(tuple(sizes)), np.int32))
     firsts = uploaded(np.arange(batches, dtype=np.int32)[:, None] * np.int32(math.prod(sizes)))
     flat = each(mx.add, mx.sum(each(mx.multiply, held, strides), -1), firsts)
@@ -37,22 +36,18 @@ def gather(table: mx.array, indices: mx.array) -> tuple[mx.array, mx.array]:
 
 
 def take_slice(x: mx.array, start: mx.array, shape: Shape) -> tuple[mx.array, mx.array]:
-    held, moved = _inside(start, _room(x.shape, shape))
+    held, moved = _inside(start, np.subtract(x.shape, shape))
     return mx.slice(x, held, range(x.ndim), shape), mx.any(moved)
 
 
 def update_slice(x: mx.array, update: mx.array, start: mx.array) -> tuple[mx.array, mx.array]:
     """Whether the start moved is given for each axis."""
-    held, moved = _inside(start, _room(x.shape, update.shape))
+    held, moved = _inside(start, np.subtract(x.shape, update.shape))
     return mx.slice_update(x, update, held, range(x.ndim)), moved
 
 
-def _room(whole: Shape, part: Shape) -> list[int]:
-    return [size - taken for size, taken in zip(whole, part, strict=True)]
-
-
-def _inside(indices: mx.array, lasts: Sequence[int]) -> tuple[mx.array, mx.array]:
-    held = clip(indices, 0, cast(uploaded(np.array(lasts, np.int32)), indices.dtype))
+def _inside(indices: mx.array, lasts: np.ndarray) -> tuple[mx.array, mx.array]:
+    held = clip(indices, 0, cast(uploaded(lasts.astype(np.int32)), indices.dtype))
     return cast(held, mx.int32), each(mx.not_equal, held, indices)
 
 

@@ -12,7 +12,6 @@ from depute.delegates.metal.trace import Trace
 from depute.delegates.metal.weights import Constants
 from depute.errors import InvokeError
 from depute.lower import primitives as p
-from depute.model import Tensor
 from depute.runtime.delegate import Partition
 
 # (landmarks, outputs, faults)
@@ -31,8 +30,15 @@ class Program:
     ) -> None:
         rounded = *partition.inputs, *p.roundable(partition.nodes, primitives)
         halves = {tensor for tensor in rounded if in_halves and tensor.type == "FLOAT32"}
-        self._function = partial(_trace, partition, primitives, constants, halves)
-        self._compiled = threading.local()
+
+        def traced(inputs: list[mx.array]) -> Traced:
+            given = dict(zip(partition.inputs, inputs, strict=True))
+            trace = Trace(given, constants, halves, set(partition.outputs))
+            with np.errstate(all="ignore"):  # a file's scales may overflow
+                trace.add(primitives)
+            return trace.landmarks, [*map(trace.exact, partition.outputs)], trace.faults
+
+        self._function, self._compiled = traced, threading.local()
         # This traces it and computes nothing, so that a fault shows before the first run.
         self._call([mx.zeros(tensor.shape, DTYPES[tensor.type]) for tensor in partition.inputs])
 
@@ -50,17 +56,3 @@ class Program:
         if not hasattr(self._compiled, "function"):
             self._compiled.function = mx.compile(partial(self._function))
         return self._compiled.function(inputs)
-
-
-def _trace(
-    partition: Partition,
-    primitives: Sequence[p.Primitive],
-    constants: Constants,
-    halves: set[Tensor],
-    inputs: list[mx.array],
-) -> Traced:
-    given = dict(zip(partition.inputs, inputs, strict=True))
-    trace = Trace(given, constants, halves, set(partition.outputs))
-    with np.errstate(all="ignore"):  # a file's scales may overflow
-        trace.add(primitives)
-    return trace.landmarks, [trace.exact(tensor) for tensor in partition.outputs], trace.faults

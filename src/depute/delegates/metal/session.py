@@ -1,6 +1,5 @@
 """The device, constants and bindings of one `Metal`, from its first use until it is closed."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -17,7 +16,7 @@ from depute.delegates.metal.weights import GROUP_SIZES, Constants
 from depute.lower import Capabilities, lower, lower_node, refusal_of
 from depute.lower.primitives import Custom
 from depute.model import Node, Shape
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Arrays, Call, Partition
 
 
 class Session:
@@ -32,9 +31,7 @@ class Session:
     def refusal(self, node: Node) -> str | None:
         return refusal_of(node, self._check)
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         primitives = lower(partition, self._capabilities)
         with self.device.in_use():
             program = Program(partition, primitives, self._constants, self._in_halves)

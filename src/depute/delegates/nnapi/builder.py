@@ -1,7 +1,7 @@
 """What rules write operations with. Whatever NNAPI cannot express raises `PrepareError`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from depute.delegates.nnapi.operations import OPERATIONS
 from depute.model import Node, Shape, Tensor
 from depute.model.file import unchanging
 from depute.ops.helpers.checks import describe, require, require_quantization
+from depute.ops.helpers.quantized import activation_of
 
 MAX_RANK = 4
 MAX_BYTES = 2**31 - 1
@@ -28,6 +29,10 @@ FUSE_CODES = {"NONE": 0, "RELU": 1, "RELU_N1_TO_1": 2, "RELU6": 3}
 
 # A number is a scalar operand, and a sequence is a constant tensor of int32.
 Argument = Operand | bool | int | float | Sequence[int] | Sequence[Sequence[int]]
+# A result has its output's grid. Its shape may differ from the output's, which costs a RESHAPE.
+Rule = Callable[["Builder", Node], Operand | list[Operand]]
+
+RULES: dict[str, Rule] = {}
 
 
 @dataclass(frozen=True)
@@ -144,7 +149,7 @@ def scale_product(a: Operand, b: Operand) -> float:
 
 
 def fuse_code(node: Node) -> int:
-    return FUSE_CODES[node.options.get("fused_activation_function", "NONE")]
+    return FUSE_CODES[activation_of(node)]
 
 
 def _as_operand(argument: Argument) -> Operand:
@@ -157,3 +162,13 @@ def _as_operand(argument: Argument) -> Operand:
     values = np.array(argument, np.int64)
     require((np.abs(values) < 2**31).all(), "a parameter does not fit 32 bits")
     return constant(values, INTEGERS if values.ndim else Grid("INT32"))
+
+
+def rule(*kinds: str) -> Callable[[Rule], Rule]:
+    """Adds a rule to `RULES`. It emits a node's operations, and returns its results."""
+
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register

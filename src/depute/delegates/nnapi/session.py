@@ -4,18 +4,15 @@ import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-import numpy as np
-
 from depute.delegates.nnapi import rules
 from depute.delegates.nnapi.builder import Dialect
-from depute.delegates.nnapi.driver.compilation import compiled
 from depute.delegates.nnapi.driver.devices import chosen_devices
 from depute.delegates.nnapi.driver.library import Library, NnapiError
 from depute.delegates.nnapi.driver.memory import Pool
-from depute.delegates.nnapi.driver.model import Model
+from depute.delegates.nnapi.driver.model import Model, compiled
 from depute.delegates.nnapi.driver.program import Program
 from depute.model import Node
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Arrays, Partition
 
 _ONLY_CPU = "NNAPI has no accelerator here, and its CPU devices are used only by name"
 
@@ -46,9 +43,7 @@ class Session:
             reasons |= self._drivers_refusals(candidates)
         return [reasons[node] for node in nodes]
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Program:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Program:
         if self._has_nowhere_to_run:
             raise NnapiError(_ONLY_CPU)
         library = self._library

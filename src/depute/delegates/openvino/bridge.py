@@ -1,10 +1,8 @@
 """Chooses a device for each partition, asks OpenVINO what it takes there, and runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from depute.delegates.openvino.device import Device, device_names
 from depute.delegates.openvino.library import core, openvino
@@ -12,7 +10,7 @@ from depute.delegates.openvino.operators import LAYERS
 from depute.delegates.openvino.rules import is_eight_bit, misread_together, why_not
 from depute.model import Node
 from depute.ops.helpers.quantized import dequantize, is_quantized
-from depute.runtime.delegate import Partition, alone
+from depute.runtime.delegate import Arrays, Call, Partition, alone
 from depute.runtime.foreign.bridge import Unfit, ask, release_with
 from depute.runtime.foreign.export import Exported, export
 from depute.runtime.foreign.exportable import why_not_exportable
@@ -45,9 +43,7 @@ class Bridge:
             reasons |= ask(offered, partial(_try, device), "")
         return [f"{node.op}: {reasons[node]}" if node in reasons else None for node in nodes]
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         if not (device := self._device_for(partition.nodes)):
             raise RuntimeError(f"the {self.best.name} has no float32")
         exported = _export(device, partition)

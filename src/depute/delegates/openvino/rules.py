@@ -1,4 +1,4 @@
-"""What OpenVINO would read without complaint, and then get wrong or crash on."""
+"""What OpenVINO would read without an error, and then get wrong or crash on."""
 
 from collections.abc import Iterator, Sequence
 

@@ -5,16 +5,15 @@ Slots are those of its litertlm_header_schema.fbs, and field numbers those of it
 
 import zlib
 
-from depute.errors import ModelError
+from depute.errors import ModelError, naming
 from depute.llm.bundles.bundle import (
     DECODER,
     MODELS,
     MOST_TOKENIZER_BYTES,
-    Affixes,
     Bundle,
     Marker,
 )
-from depute.llm.bundles.protobuf import Message
+from depute.llm.bundles.protobuf import Message, affixes_by_role
 from depute.model import parse
 from depute.model.flatbuffer import Source, Table
 
@@ -69,10 +68,8 @@ def _tokenizer(section: memoryview, kind: int) -> bytes:
     if kind == _SENTENCEPIECE:
         return bytes(section)
     unpacker = zlib.decompressobj()
-    try:
+    with naming("its tokenizer is damaged", zlib.error, ModelError):
         content = unpacker.decompress(section[8:], size + 1)
-    except zlib.error as error:
-        raise ModelError(f"its tokenizer is damaged: {error}") from None
     if len(content) != size or not unpacker.eof:
         raise ModelError(f"its tokenizer is damaged: it does not unpack to {size:,} bytes")
     return content
@@ -81,11 +78,7 @@ def _tokenizer(section: memoryview, kind: int) -> bytes:
 def _describe(bundle: Bundle, metadata: Message) -> None:
     bundle.start = _marker(metadata.message(1))
     bundle.stops = [_marker(each) for each in metadata.messages(2)]
-    roles = metadata.message(3)
-    for number, role in enumerate(("user", "assistant", "system"), 1):
-        if number in roles:
-            affixes = roles.message(number)
-            bundle.affixes[role] = Affixes(affixes.text(1), affixes.text(2))
+    bundle.affixes = affixes_by_role(metadata.message(3), 1, 2)
     sampler = metadata.message(4)
     chosen = dict(top_k=sampler.integer(2), top_p=sampler.real(3), temperature=sampler.real(4))
     bundle.sampling = {name: value for name, value in chosen.items() if value}

@@ -6,7 +6,7 @@ from typing import Any
 
 from depute.errors import ModelError
 from depute.llm.bundles.bundle import MOST_METADATA_BYTES, MOST_TOKENIZER_BYTES, Bundle
-from depute.media.text import decode_text
+from depute.media.source import decode_text
 
 _NAMES = "tokenizer.json", "tokenizer.model"
 

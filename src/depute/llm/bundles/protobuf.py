@@ -4,7 +4,7 @@ import struct
 from collections import defaultdict
 
 from depute.errors import ModelError
-from depute.llm.bundles.bundle import MOST_METADATA_BYTES
+from depute.llm.bundles.bundle import MOST_METADATA_BYTES, Affixes
 
 _VARINT, _SIZED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -75,3 +75,10 @@ def _varint(content: bytes, start: int) -> tuple[int, int]:
         if byte < 0x80:
             return value % 2**64, start + i + 1
     raise ModelError(_DAMAGED)
+
+
+def affixes_by_role(roles: Message, prefix: int, suffix: int) -> dict[str, Affixes]:
+    """Both formats number the roles alike, but not the two fields of each."""
+    numbered = enumerate(("user", "assistant", "system"), 1)
+    found = {role: roles.message(number) for number, role in numbered if number in roles}
+    return {role: Affixes(each.text(prefix), each.text(suffix)) for role, each in found.items()}

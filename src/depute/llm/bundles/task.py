@@ -12,7 +12,7 @@ from depute.llm.bundles.bundle import (
     Affixes,
     Bundle,
 )
-from depute.llm.bundles.protobuf import Message
+from depute.llm.bundles.protobuf import Message, affixes_by_role
 from depute.model import parse
 from depute.model.flatbuffer import Source
 from depute.ops.memory import check_room
@@ -77,11 +77,7 @@ def _describe(bundle: Bundle, parameters: Message) -> None:
         # Its suffix ends the user's turn and begins the model's, which a stop token ends.
         bundle.affixes["user"] = Affixes(older.text(2), older.text(3))
         bundle.affixes["assistant"] = Affixes("", _end_of_turn(older.text(3), parameters.texts(5)))
-    roles = parameters.message(17)
-    for number, role in enumerate(("user", "assistant", "system"), 1):
-        if number in roles:
-            affixes = roles.message(number)
-            bundle.affixes[role] = Affixes(affixes.text(2), affixes.text(3))
+    bundle.affixes |= affixes_by_role(parameters.message(17), 2, 3)
 
 
 def _end_of_turn(suffix: str, stops: list[str]) -> str:

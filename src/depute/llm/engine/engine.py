@@ -11,7 +11,7 @@ from depute.errors import PrepareError
 from depute.llm.bundles.bundle import DECODER
 from depute.llm.engine.inputs import Fill, filler
 from depute.llm.engine.layout import Entry, Layout, Route
-from depute.llm.patch import Patch
+from depute.llm.patch.delegate import Patch
 from depute.model import Tensor
 from depute.runtime.arena import in_a_row
 from depute.runtime.delegation.chain import Chain, Request
@@ -192,11 +192,11 @@ class Engine:
         return look_up
 
 
-def _invoke(executor: Executor, start: int, chunk: Sequence[int]) -> None:
-    executor.invoke()
-
-
 def _array(executor: Executor, tensor: Tensor) -> np.ndarray:
     if tensor.index not in executor.buffers:
         raise PrepareError(f"tensor {tensor.index} is constant, or its shape depends on values")
     return executor.buffers[tensor.index]
+
+
+def _invoke(executor: Executor, start: int, chunk: Sequence[int]) -> None:
+    executor.invoke()

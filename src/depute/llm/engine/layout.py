@@ -8,6 +8,7 @@ from depute.errors import ModelError
 from depute.llm.bundles.bundle import AUXILIARY, DECODER, EMBEDDER, PER_LAYER_EMBEDDER, Bundle
 from depute.llm.engine.inputs import LOCAL_MASKS, MASKS, POSITIONS, TOKENS, fits
 from depute.model import Signature, Tensor
+from depute.ops.helpers.checks import describe
 
 EMBEDDERS = dict(embeddings=EMBEDDER, per_layer_embeddings=PER_LAYER_EMBEDDER)
 
@@ -49,7 +50,7 @@ class Layout:
             lack = "output named logits" if self.caches else "KV cache among its inputs"
             raise ModelError(f"not a language model that depute can run: decode has no {lack}")
         if logits.dtype.kind != "f" or logits.shape[-1:] != (logits.size,) or not logits.size:
-            raise ModelError(f"its logits are {_described(logits)}, not one row of floats")
+            raise ModelError(f"its logits are {describe(logits)}, not one row of floats")
         self.vocabulary_size = logits.size
         self.capacity = self._capacity(entry)
         self.embedders = {name: self._embedder(name) for name in EMBEDDERS if name in entry.inputs}
@@ -125,7 +126,7 @@ class Layout:
             for name, tensor in entry.inputs.items():
                 if not self._can_fill(name, tensor, length, made):
                     raise ModelError(
-                        f"{key} has an input that depute cannot fill: {name}, {_described(tensor)}"
+                        f"{key} has an input that depute cannot fill: {name}, {describe(tensor)}"
                     )
             made |= entry.outputs
         if kept := [name for name in self.caches if name in main.inputs and name not in made]:
@@ -158,7 +159,3 @@ def _length(key: str, entry: Entry) -> int:
         if name == "embeddings" and len(tensor.shape) == 3 and tensor.size:
             return tensor.shape[1]
     raise ModelError(f"{key} takes neither tokens nor embeddings")
-
-
-def _described(tensor: Tensor) -> str:
-    return f"{tensor.type} {list(tensor.shape)}"

@@ -1,25 +1,26 @@
 """An attention block in the one layout that patches see, whatever the export's own."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from depute.blocks.attention import BATCH, GROUP, KV_HEAD, TOKEN, AttentionBlock
-from depute.llm.patch.calls import Call, Filled, Seen, read_only
+from depute.llm.patch.calls import Filled, Hook, Seen, read_only
 from depute.lower.attention.pattern import HIDING, Mask
 from depute.lower.primitives import Operand
 from depute.model import Shape, Tensor
+from depute.runtime.delegate import Call
 
 
 def attention_step(
     block: AttentionBlock,
     arrays: Mapping[Tensor, np.ndarray],
-    replacement: Call | None,
-    watch: Call | None,
+    replacement: Hook | None,
+    watch: Hook | None,
     filled: Filled,
-) -> Callable[[], None]:
+) -> Call:
     core, layout = block.core, _Layout(block, arrays)
 
     def run() -> None:
@@ -89,9 +90,8 @@ class _Layout:
         block, (operand, amounts) = self._block, mask
         by_head = any(block.arranged(operand, (BATCH, TOKEN)).squeezed().strides[:-1])
         view = self.view(operand, () if by_head else (KV_HEAD, GROUP))
-        values = view.reshape(block.size(BATCH), -1, block.size(TOKEN), view.shape[-1])[
-            :, :, :tokens
-        ]
+        whole = view.reshape(block.size(BATCH), -1, block.size(TOKEN), view.shape[-1])
+        values = whole[:, :, :tokens]
         return np.where(values, amounts[1], amounts[0]).astype(np.float32) if amounts else values
 
 

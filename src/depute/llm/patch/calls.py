@@ -42,7 +42,9 @@ class Filled(threading.local):
     tokens: int | None = None
 
 
-class Call:
+class Hook:
+    """One of a patch's functions, for one layer."""
+
     def __init__(self, function: Function, role: str, layer: int, **offers: object) -> None:
         """Passes `layer` and each of `offers` to the function, if it has such a parameter."""
         wanted = _keywords(function)
@@ -73,12 +75,8 @@ class Call:
 def described(error: Exception) -> str:
     """Describes an error, with its innermost line that is neither in depute nor in a library."""
     ours = str(Path(__file__).parents[2])
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        f
-        for f in frames
-        if "-packages" not in f.filename and not f.filename.startswith((ours, "<"))
-    ]
+    frames = (f for f in traceback.extract_tb(error.__traceback__) if "-packages" not in f.filename)
+    own = [f for f in frames if not f.filename.startswith((ours, "<"))]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"
 

@@ -3,20 +3,20 @@
 import operator
 import os
 import runpy
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
 
 from depute.blocks import Block, find_blocks
 from depute.blocks.attention import AttentionBlock
-from depute.errors import InputError, PrepareError
+from depute.errors import InputError, PrepareError, naming
 from depute.llm.patch.attention import attention_step
-from depute.llm.patch.calls import Call, Filled, Function, described
+from depute.llm.patch.calls import Filled, Function, Hook, described
 from depute.llm.patch.ffn import ffn_step
 from depute.lower.flow import Flow
 from depute.model import Node, Tensor
-from depute.runtime.delegate import Claim, Claiming, Partition
+from depute.runtime.delegate import Arrays, Call, Claim, Claiming, Partition
 from depute.runtime.delegation.chain import Chain
 
 _ROLES = "attention", "ffn", "watch"
@@ -74,10 +74,8 @@ class Patch(Claiming):
             defined = runpy.run_path(name)
         except Exception as error:
             raise InputError(f"{name}: {described(error)}") from error
-        try:
+        with naming(name, TypeError, InputError):
             return cls(**{key: defined[key] for key in (*_ROLES, "layers") if key in defined})
-        except TypeError as error:
-            raise InputError(f"{name}: {error}") from None
 
     def refusal(self, node: Node) -> str | None:
         return f"{node.op}: it is in no block that is patched"
@@ -97,20 +95,12 @@ class Patch(Claiming):
             self._claimed[flow.makers[output]] = block
             yield Claim(tuple(flow.private(inner, flow.makers[output], kept)), tuple(reads))
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         block = self._claimed.pop(partition.nodes[-1])
-        arrays = dict(
-            zip((*partition.inputs, *partition.outputs), (*inputs, *outputs), strict=True)
-        )
+        arrays = dict(zip(partition.inputs + partition.outputs, inputs + outputs, strict=True))
         offers = {"cap": block.core.cap} if isinstance(block, AttentionBlock) else {}
-        replacement, watch = (
-            Call(function, role, block.layer, **offers)
-            if (function := self._functions.get(role))
-            else None
-            for role in (block.kind, "watch")
-        )
+        hooks = {role: Hook(f, role, block.layer, **offers) for role, f in self._functions.items()}
+        replacement, watch = hooks.get(block.kind), hooks.get("watch")
         if isinstance(block, AttentionBlock):
             arrays |= {
                 t: np.ascontiguousarray(t.data) for t in block.core.reads() if t.data is not None
@@ -147,9 +137,7 @@ class Patch(Claiming):
                 )
 
 
-def _on_the_cpu(
-    partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-) -> Callable[[], None]:
+def _on_the_cpu(partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
     """Prepares the block as it would run with no patch, so that watching changes nothing."""
     with closing(Chain([], strict=True)) as chain:
         able = (each for each in chain.delegates if not any(each.refusals(partition.nodes)))

@@ -1,14 +1,15 @@
 """A feed-forward block in the one layout that patches see."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from depute.blocks.ffn import FfnBlock, Projection
-from depute.llm.patch.calls import Call, Filled, Seen, read_only
+from depute.llm.patch.calls import Filled, Hook, Seen, read_only
 from depute.lower.builder import constant_values
 from depute.model import Tensor
+from depute.runtime.delegate import Call
 
 # Signatures have their own tensors on the same bytes. They share the float32 copy.
 _matrices = weakref.WeakValueDictionary[tuple, np.ndarray]()
@@ -65,10 +66,10 @@ class FfnWeights:
 def ffn_step(
     block: FfnBlock,
     arrays: Mapping[Tensor, np.ndarray],
-    replacement: Call | None,
-    watch: Call | None,
+    replacement: Hook | None,
+    watch: Hook | None,
     filled: Filled,
-) -> Callable[[], None]:
+) -> Call:
     weights, width = FfnWeights(block), block.down.linear.shape[0]
     rows, results = (arrays[t].reshape(-1, width) for t in (block.input, block.down.output))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from depute.errors import PrepareError
-from depute.lower.builder import Builder, Unsupported, check_value
+from depute.lower.builder import RULES, Builder, Unsupported, check_value
 from depute.lower.primitives import Custom
 from depute.lower.rules import (  # noqa: F401  (importing a family registers it)
     elementwise,
@@ -13,7 +13,6 @@ from depute.lower.rules import (  # noqa: F401  (importing a family registers it
     recurrent,
     reductions,
 )
-from depute.lower.rules.table import RULES
 from depute.lower.sums import check_sums
 from depute.model import Node
 from depute.ops.helpers.checks import INDICES, QUANTIZED

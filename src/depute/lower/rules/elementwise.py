@@ -5,7 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 
-from depute.lower.builder import Builder, Unsupported, positions, require_one_grid, require_real
+from depute.lower.builder import (
+    Builder,
+    Unsupported,
+    positions,
+    require_one_grid,
+    require_real,
+    rule,
+)
 from depute.lower.expression import (
     Const,
     Expr,
@@ -20,7 +27,6 @@ from depute.lower.expression import (
 )
 from depute.lower.primitives import Map
 from depute.lower.rules.integers import rescaled, steps
-from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
 from depute.ops.elementwise.activations import CLAMPS, function_of
 from depute.ops.elementwise.logic import compares_rescaled, condition_shape

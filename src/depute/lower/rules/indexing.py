@@ -11,12 +11,12 @@ from depute.lower.builder import (
     ending,
     folded,
     require_one_grid,
+    rule,
     scratch,
 )
 from depute.lower.expression import Result, apply, load, value_type
 from depute.lower.primitives import Gather, Slice, UpdateSlice
 from depute.lower.rules.movement import take_parts
-from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
 from depute.ops.helpers.checks import INDICES
 from depute.ops.helpers.hybrid import is_hybrid

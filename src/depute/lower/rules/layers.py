@@ -16,10 +16,10 @@ from depute.lower.builder import (
     ending,
     like,
     require_real,
+    rule,
     scratch,
 )
 from depute.lower.expression import RESULT, Const, Expr, apply, load, unless_nan
-from depute.lower.rules.table import rule
 from depute.lower.sums import LARGEST_PRODUCT, TOO_DEEP
 from depute.model import Node, Quantization, Shape, Tensor
 from depute.model.file import let_go

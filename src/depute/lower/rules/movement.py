@@ -4,10 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from depute.lower.builder import Builder, Unsupported, like, require_one_grid
+from depute.lower.builder import Builder, Unsupported, like, require_one_grid, rule
 from depute.lower.expression import Const, load
 from depute.lower.primitives import Copy, Piece, Reshape
-from depute.lower.rules.table import rule
 from depute.model import Node, Shape, Tensor
 from depute.ops.helpers.quantized import activation_of
 from depute.ops.movement import joining, reshaping, slicing

@@ -6,11 +6,18 @@ from functools import reduce
 import numpy as np
 
 from depute.lower import primitives as p
-from depute.lower.builder import Builder, Unsupported, constant, constant_values, like, scratch
+from depute.lower.builder import (
+    Builder,
+    Unsupported,
+    constant,
+    constant_values,
+    like,
+    rule,
+    scratch,
+)
 from depute.lower.expression import RESULT, Const, Expr, Lookup, Result, apply, convert, load
 from depute.lower.rules.integers import rescaled, saturated, shifted, steps
 from depute.lower.rules.layers import dynamic_range, real_weights
-from depute.lower.rules.table import rule
 from depute.model import Node, Tensor
 from depute.ops.helpers.gemmlowp import logistic_table, tanh_table
 from depute.ops.helpers.quantized import BOUNDS, activation_of, same_grid, scale_of, zero_of
@@ -187,10 +194,8 @@ def _integer_lstm(s: _Pass, cell: lstm_cell.Cell, states: Sequence[Tensor]) -> T
     def gate(name: str, seen: Tensor) -> Expr:
         g = cell.gates[name]
         fed = rescaled(_sums(b, x, g.weights[0], g.bias), q.ratio(name, g.weights[0], x))
-        sums, ratio = (
-            _sums(body, hidden.before, g.recurrent, None),
-            q.ratio(name, g.recurrent, cell.hidden),
-        )
+        sums = _sums(body, hidden.before, g.recurrent, None)
+        ratio = q.ratio(name, g.recurrent, cell.hidden)
         total = saturated(s.each_step(saturated(fed), cell.size) + rescaled(sums, ratio))
         if g.peephole:
             product = load(seen) * load(constant(constant_values(g.peephole).astype(np.int32)))

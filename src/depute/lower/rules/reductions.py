@@ -7,6 +7,7 @@ from depute.lower.builder import (
     positions,
     require_one_grid,
     require_real,
+    rule,
     scratch,
 )
 from depute.lower.expression import (
@@ -19,7 +20,6 @@ from depute.lower.expression import (
 )
 from depute.lower.primitives import Pool, Reduce, Resize, Softmax
 from depute.lower.rules.integers import softmax_in_16_bits
-from depute.lower.rules.table import rule
 from depute.model import Node
 from depute.ops.helpers import integer_softmax
 from depute.ops.helpers.quantized import activation_of, is_quantized
@@ -51,11 +51,8 @@ def _pool(b: Builder, node: Node) -> None:
 def _l2_pool(b: Builder, node: Node) -> None:
     x, root = node.inputs[0], apply("sqrt", RESULT)
     squares = b.map(load(x) * load(x), scratch(x.shape))
-    b.add(
-        Pool(
-            *ending(node.outputs[0], root, activation_of(node)), squares, "mean", pool_windows(node)
-        )
-    )
+    stored = ending(node.outputs[0], root, activation_of(node))
+    b.add(Pool(*stored, squares, "mean", pool_windows(node)))
 
 
 @rule(*_FUNCTIONS)

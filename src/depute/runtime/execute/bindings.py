@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from depute.model import Tensor
-from depute.runtime.delegate import Binding, Delegate
-from depute.runtime.execute.host import Call
+from depute.runtime.delegate import Binding, Call, Delegate
 from depute.runtime.execute.plan import Plan
 
 

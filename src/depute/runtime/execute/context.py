@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from depute.model import Model, Node
 from depute.ops.resources import Resources
 from depute.runtime.arena import Reused
+from depute.runtime.delegate import Call
 from depute.runtime.delegation.chain import Chain, warn
 
 if TYPE_CHECKING:
     from depute.runtime.delegation.choices import Store
 
-Watch = Callable[[Node, Callable[[], None]], Callable[[], None]]
+Watch = Callable[[Node, Call], Call]
 
 
 @dataclass

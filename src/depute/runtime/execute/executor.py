@@ -16,11 +16,11 @@ from depute.model import Shape, Tensor
 from depute.model.file import mapping_of, stamp_of
 from depute.ops.memory import check_room
 from depute.runtime.arena import Reused
-from depute.runtime.delegate import Delegate
+from depute.runtime.delegate import Call, Delegate
 from depute.runtime.delegation.chain import Chain, Failure, Lineup
 from depute.runtime.execute.bindings import Bound, with_copies
 from depute.runtime.execute.context import Context
-from depute.runtime.execute.host import Call, WrongGuess, flat
+from depute.runtime.execute.host import WrongGuess, flat
 from depute.runtime.execute.plan import Plan, bind, cleared, new_array
 from depute.runtime.execute.schedule import Schedule
 from depute.runtime.execute.scheduler import schedule

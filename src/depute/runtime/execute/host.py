@@ -1,6 +1,6 @@
 """The steps that the runtime runs itself: control flow, effects, and shapes that vary."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from depute import ops
 from depute.errors import InvokeError, ModelError, PrepareError
 from depute.model import Node, Tensor
+from depute.runtime.delegate import Call
 from depute.runtime.execute.context import Context
 from depute.runtime.resolve.resolved import Resolved
 
@@ -15,7 +16,6 @@ from depute.runtime.resolve.resolved import Resolved
 MAX_PASSES = 10_000_000
 
 Values = dict[Tensor, np.ndarray]
-Call = Callable[[], None]
 
 
 class WrongGuess(Exception):

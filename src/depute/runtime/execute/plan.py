@@ -9,11 +9,11 @@ from depute.errors import InvokeError, PrepareError
 from depute.model import Node, Tensor
 from depute.ops.memory import OverLimit, check_room
 from depute.runtime import arena
-from depute.runtime.delegate import Delegate, Partition
+from depute.runtime.delegate import Call, Delegate, Partition
 from depute.runtime.delegation.chain import Failure, Lineup
 from depute.runtime.execute import host
 from depute.runtime.execute.context import Context
-from depute.runtime.execute.host import Call, Values
+from depute.runtime.execute.host import Values
 from depute.runtime.execute.schedule import Schedule, Step
 from depute.runtime.reference import Reference
 from depute.runtime.report import Delegation, NodeReport

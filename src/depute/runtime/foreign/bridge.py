@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 
-from depute.errors import missing
+from depute.errors import require_installed
 from depute.model import Node
 
 _TELEMETRY = "openvino_telemetry"
@@ -30,12 +30,8 @@ def import_quietly(name: str, requirement: str) -> ModuleType:
     """
     with _importing, warnings.catch_warnings(), hidden([_TELEMETRY]):
         warnings.simplefilter("ignore")
-        try:
-            return importlib.import_module(name)
-        except ModuleNotFoundError as error:
-            if error.name != name:
-                raise
-            raise missing(requirement) from None
+        require_installed(requirement)
+        return importlib.import_module(name)
 
 
 @contextmanager

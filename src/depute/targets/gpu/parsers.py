@@ -60,11 +60,8 @@ def _arena_types(where: str, more: dict[str, str]) -> Check:
 
     def check(site: Site) -> str | None:
         def fault(tensor: Tensor) -> str | None:
-            if (
-                tensor.data is not None
-                or tensor.is_variable
-                or tensor.index in site.graph.persistent
-            ):
+            is_outside = tensor.is_variable or tensor.index in site.graph.persistent
+            if tensor.data is not None or is_outside:
                 return None
             return c.wrong_type(tensor, _TYPES + more.get(site.node.kind, "").split())
 

@@ -20,6 +20,10 @@ def _shrinks(n: Site) -> bool:
     return n[0].type != "UINT8" or grid(n[0])[0] * grid(n[1])[0] < grid(n.out)[0]
 
 
+def _is_small(n: Site) -> bool:
+    return n[0].type == "FLOAT32" or n.options["filter_height"] * n.options["filter_width"] <= 256
+
+
 def _is_basic(n: Site) -> bool:
     return len(n.operands) == 5
 
@@ -68,19 +72,7 @@ add(
     c.holds(lambda n: n[0].shape[:-2] == n[1].shape[:-2], "it broadcasts"),
 )
 
-add(
-    "AVERAGE_POOL_2D",
-    before(
-        29,
-        c.holds(
-            lambda n: (
-                n[0].type == "FLOAT32"
-                or n.options["filter_height"] * n.options["filter_width"] <= 256
-            ),
-            "it averages over 256 quantized values",
-        ),
-    ),
-)
+add("AVERAGE_POOL_2D", before(29, c.holds(_is_small, "it averages over 256 quantized values")))
 add("L2_POOL_2D", before(29, c.activation("NONE")))
 add(
     "L2_NORMALIZATION",

@@ -24,10 +24,8 @@ class Move:
     before: str = ""
 
     def applies_to(self, version: str) -> bool:
-        key = version_key(version)
-        return version_key(self.since) <= key and (
-            not self.before or key < version_key(self.before)
-        )
+        is_too_late = self.before and version_key(version) >= version_key(self.before)
+        return version_key(version) >= version_key(self.since) and not is_too_late
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from depute.trace.formats.records import (
     LOADERS,
     Call,
     Code,
-    NativeMethod,
     compiled_class,
+    compiled_native,
     dotted,
     finish_class,
-    parameters_of,
 )
 from depute.trace.formats.sandbox import Damaged
 from depute.trace.report import Mention
@@ -34,10 +33,7 @@ _WIDTHS = {
     **dict.fromkeys((17, 19, 20, 132, *range(153, 169), *range(178, 185)), 3),
     **dict.fromkeys((187, 189, 192, 193, 198, 199), 3),
     197: 4,
-    185: 5,
-    186: 5,
-    200: 5,
-    201: 5,
+    **dict.fromkeys((185, 186, 200, 201), 5),
 }
 
 
@@ -68,10 +64,7 @@ class _ClassFile:
         list(self._members())  # fields
         for flags, name, descriptor, attributes in self._members():
             if flags & _NATIVE:
-                owner = self._name(this).replace("/", ".")
-                code.natives.append(
-                    NativeMethod(owner, name, parameters_of(descriptor), descriptor)
-                )
+                code.natives.append(compiled_native(self._name(this), name, descriptor))
             elif body := attributes.get("Code"):
                 self._follow(body[8 : 8 + int.from_bytes(body[4:8], "big")], name, code)
         classes = (self._name(i) for i, (tag, _) in enumerate(self.pool) if tag == _CLASS)

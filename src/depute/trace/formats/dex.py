@@ -8,11 +8,10 @@ from depute.trace.formats.records import (
     LOADERS,
     Call,
     Code,
-    NativeMethod,
     compiled_class,
+    compiled_native,
     dotted,
     finish_class,
-    parameters_of,
 )
 from depute.trace.formats.sandbox import Damaged
 from depute.trace.report import Mention
@@ -58,9 +57,8 @@ class _Dex:
             references: set[str] = set()
             for method, flags, body in self._members(members):
                 if flags & _NATIVE:
-                    descriptor = self._descriptor(method)
-                    where = name.replace("/", "."), self.method(method)[1]
-                    code.natives.append(NativeMethod(*where, parameters_of(descriptor), descriptor))
+                    native = compiled_native(name, self.method(method)[1], self._descriptor(method))
+                    code.natives.append(native)
                 elif body:
                     self._follow(body, self.method(method)[1], code, references)
             yield finish_class(code, references | {call.owner for call in code.calls})

@@ -27,9 +27,8 @@ def tags_at(checkout: Path, commit: str) -> list[str]:
     with closing(DiskObjectStore(Path(os.fsdecode(refs.path), "objects"))) as objects:
         for name in (each for each in refs.allkeys() if each.startswith(b"refs/tags/")):
             with suppress(KeyError):  # a partial copy may lack the tag's object
-                if (
-                    refs.get_peeled(name) or peel_sha(objects, refs[name])[1].id
-                ) == commit.encode():
+                target = refs.get_peeled(name) or peel_sha(objects, refs[name])[1].id
+                if target == commit.encode():
                     tags.append(name.removeprefix(b"refs/tags/").decode(errors="replace"))
     return sorted(tags)
 

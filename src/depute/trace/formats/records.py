@@ -7,16 +7,7 @@ from typing import NamedTuple
 from depute.trace.report import Mention
 
 # What Android and the languages bring. It leads to no engine.
-PLATFORM = (
-    "java.",
-    "javax.",
-    "kotlin.",
-    "android.",
-    "dalvik.",
-    "org.w3c.",
-    "org.xml.",
-    "org.xmlpull.",
-)
+PLATFORM = tuple("java. javax. kotlin. android. dalvik. org.w3c. org.xml. org.xmlpull.".split())
 LOADERS = ("loadLibrary", "loadLibraryUnsafe")  # of System, Runtime, SoLoader, ReLinker and others
 
 _PRIMITIVES = dict(
@@ -119,3 +110,7 @@ def finish_class(code: Code, references: set[str]) -> Code:
     code.imports = [Mention(name) for name in sorted(names) if not name.startswith(PLATFORM)]
     code.calls = [call for call in dict.fromkeys(code.calls) if not call.owner.startswith(PLATFORM)]
     return code
+
+
+def compiled_native(owner: str, name: str, descriptor: str) -> NativeMethod:
+    return NativeMethod(owner.replace("/", "."), name, parameters_of(descriptor), descriptor)

@@ -110,6 +110,5 @@ class SourceFile:
 
 def _is_domain(word: str) -> bool:
     """Whether a word is likely the first of a package's name, and not a variable."""
-    return word in ("com", "org", "net", "dev", "edu", "androidx") or (
-        len(word) == 2 and word != "it"
-    )
+    is_country = len(word) == 2 and word != "it"
+    return is_country or word in ("com", "org", "net", "dev", "edu", "androidx")

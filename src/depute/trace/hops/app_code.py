@@ -49,12 +49,8 @@ class AppCode:
             for code, file in files.items():
                 file.callbacks = list(self._callbacks(code, engine))
                 file.calls = list(self._calls(code, engine))
-        return [
-            file
-            for files in reaching.values()
-            for code, file in files.items()
-            if code.is_source or not self.written
-        ]
+        pairs = (pair for files in reaching.values() for pair in files.items())
+        return [file for code, file in pairs if code.is_source or not self.written]
 
     def imports(self) -> Iterator[tuple[Code, Import]]:
         own = Index(self._found.written)

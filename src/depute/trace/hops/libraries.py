@@ -54,7 +54,7 @@ class Libraries:
         return [elf for elf in held if elf.for_android] or held
 
     def backends(self, engine: Engine) -> list[str] | None:
-        found = {trait.name for elf in self.of(engine) for trait in self._own(engine, elf)}
+        found = {trait.name for elf in self.of(engine) for trait in self.reports[elf].backends}
         return [name for name in engine.backends if name in found] if self.of(engine) else None
 
     def warnings(self) -> Iterator[str]:
@@ -68,9 +68,6 @@ class Libraries:
                 missing[name].append(each.name)
         for name, users in missing.items():
             yield f"{name} is not here, and is needed by {', '.join(dict.fromkeys(users))}"
-
-    def _own(self, engine: Engine, elf: Elf) -> list[Trait]:
-        return [trait for trait in self.reports[elf].backends if trait.name in engine.backends]
 
     def _describe(self, elf: Elf) -> Library:
         beside = {

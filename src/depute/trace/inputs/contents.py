@@ -7,6 +7,7 @@ import errno
 import gzip
 import lzma
 import os
+import shlex
 import shutil
 import struct
 import tarfile
@@ -16,14 +17,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from depute.trace import limits
+from depute.trace.engines import engines
 from depute.trace.formats import classfile, dex, lazy, sandbox
 from depute.trace.formats.records import Code, Elf, dotted
 from depute.trace.formats.sandbox import Damaged
-from depute.trace.inputs import models
 from depute.trace.inputs.folders import Problems
 from depute.trace.report import BundledModel
 
@@ -45,6 +46,7 @@ _BROKEN = (
     *(EOFError, struct.error, NotImplementedError, ValueError, OverflowError),
 )
 _PAGE = 16_384
+_HEAD_BYTES = 512
 
 
 @dataclass
@@ -118,11 +120,11 @@ class Contents:
                 raise Damaged("damaged archive: an offset lies before its start") from None
 
     def _read(self, member: _Member, is_asked_for: bool = False) -> None:
-        head, file = member.stream.read(models.HEAD_BYTES), member.file
+        head, file = member.stream.read(_HEAD_BYTES), member.file
         kind = next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
         suffix = os.path.splitext(file)[1].lower()
         on_disk = _as_typed(member.path) if member.path else None
-        if model := models.identify(file, head, member.size, on_disk):
+        if model := _model(file, head, member.size, on_disk):
             self.models.append(model)
         elif kind == "elf":
             with self._on_disk(member, head) as path:
@@ -152,15 +154,12 @@ class Contents:
     def _zip(self, path: Path, outer: _Member) -> None:
         with zipfile.ZipFile(path) as archive, path.open("rb") as raw:
             self._count(len(archive.infolist()))
-            is_apk = outer.file.lower().endswith(".apk")
+            is_apk, depth = outer.file.lower().endswith(".apk"), outer.depth + 1
             for info in archive.infolist():
                 file = f"{outer.file}!/{info.filename}"
                 if not may_hold_something(file):
                     continue
-                with (
-                    self._reading(file),
-                    self._entry(archive, info, file, outer.depth + 1) as member,
-                ):
+                with self._reading(file), self._entry(archive, info, file, depth) as member:
                     if is_apk and info.compress_type == zipfile.ZIP_STORED and file.endswith(".so"):
                         raw.seek(info.header_offset + 26)
                         start = info.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
@@ -236,3 +235,26 @@ def may_hold_something(file: str) -> bool:
 def _as_typed(path: Path) -> str:
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def _model(file: str, head: bytes, size: int, on_disk: str | None) -> BundledModel | None:
+    """Tells a model by its first bytes, or by its name where a format has no mark."""
+    formats = [(engine, each) for engine in engines() for each in engine.models]
+    name = PurePosixPath(file)
+    marked = [(e, f) for e, f in formats if f.magic and head[f.at :].startswith(f.magic.encode())]
+    named = [(e, f) for e, f in formats if name.suffix.lower() in f.suffixes]
+    if not marked and not named:
+        return None
+    engine, kind = (marked or named)[0]
+    model = BundledModel(file, kind.name, size, engine.name)
+    if head.startswith(b"version https://git-lfs"):
+        model.advice = "only a Git LFS pointer is here: git lfs pull"
+    elif kind.name == "tflite" and on_disk:
+        model.advice = f"depute check {_quoted(on_disk)}"
+    elif kind.name == "tflite":
+        model.advice = f"extract it, then: depute check {_quoted(name.name)}"
+    return model
+
+
+def _quoted(path: str) -> str:
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from depute.media.text import decode_text
+from depute.media.source import decode_text
 from depute.trace import limits
 from depute.trace.formats.sandbox import Damaged
 from depute.trace.report import Problem

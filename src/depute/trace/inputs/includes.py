@@ -61,19 +61,12 @@ class Includes:
                 what = f"{'includes' if name in included else 'uses'} {name}"
                 line = included.get(name) or text.count("\n", 0, text.find(name)) + 1
                 found[engine] = Evidence(what, self._tree.label(path), line)
-        headers = (
-            (self._header(path, name), line)
-            for name, line in included.items()
-            if name not in _STANDARD
-        )
-        return found, [(header, line) for header, line in headers if header]
+        own = {name: line for name, line in included.items() if name not in _STANDARD}
+        return found, [(header, own[name]) for name in own if (header := self._header(path, name))]
 
     def _header(self, source: Path, name: str) -> Path | None:
         """Returns the nearest file of that name, since the compiler's search path is not known."""
         ending = Path(*(part for part in Path(name).parts if part != ".."))
         fits = (p for p in self._by_name.get(ending.name, []) if str(p).endswith(str(ending)))
-        return max(
-            fits,
-            key=lambda p: (len({*p.parents} & {*source.parents}), -len(p.parts)),
-            default=None,
-        )
+        around = {*source.parents}
+        return max(fits, key=lambda p: (len({*p.parents} & around), -len(p.parts)), default=None)

@@ -13,9 +13,8 @@ from depute.lower import expression as e
 from depute.lower.expression import Apply, Const, Expr, apply
 from depute.model import Tensor
 
-_UNARY = {name: name for name in "abs sqrt exp tanh sin cos floor".split()} | {
-    "logistic": "sigmoid"
-}
+_UNARY = {name: name for name in "abs sqrt exp tanh sin cos floor".split()}
+_UNARY["logistic"] = "sigmoid"
 _BINARY = dict(add="add", sub="sub", mul="mul", div="real_div", min="minimum", max="maximum")
 _LARGEST_FLOAT_IN_INT32 = 2**31 - 128
 

@@ -9,17 +9,12 @@ from depute.delegates.coreml.host.compiled import Compiled
 from depute.delegates.coreml.host.features import Features
 from depute.delegates.coreml.library import coremltools
 from depute.errors import InvokeError
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Arrays, Partition
 
 
 class Predictor:
     def __init__(
-        self,
-        partition: Partition,
-        inputs: list[np.ndarray],
-        outputs: list[np.ndarray],
-        precision: str,
-        units: str,
+        self, partition: Partition, inputs: Arrays, outputs: Arrays, precision: str, units: str
     ) -> None:
         description = system.description()
         scope = convert(partition, precision)

@@ -23,10 +23,8 @@ logging.getLogger("wgpu").addHandler(logging.NullHandler())
 def choose(backend: str | None, name: str | None) -> wgpu.GPUAdapter:
     """The best of those that fit. wgpu's own environment variables stand in for the arguments."""
     backend = backend or os.environ.get("WGPU_BACKEND_TYPE", "").strip()
-    backend, name = (
-        backend and backend_named(backend),
-        name or os.getenv("WGPUPY_WGPU_ADAPTER_NAME"),
-    )
+    backend = backend and backend_named(backend)
+    name = name or os.getenv("WGPUPY_WGPU_ADAPTER_NAME")
     if not (adapters := sorted(_adapters(), key=_rank)):
         raise RuntimeError("there is no adapter: install a driver for Vulkan or OpenGL ES")
     for adapter in adapters:
@@ -34,9 +32,8 @@ def choose(backend: str | None, name: str | None) -> wgpu.GPUAdapter:
         if is_named and backend in ("", _backend(adapter)):
             return adapter
     wanted = " on ".join(filter(None, [name and repr(name), backend]))
-    raise RuntimeError(
-        f"there is no adapter for {wanted}, only {'; '.join(map(describe, adapters))}"
-    )
+    known = "; ".join(map(describe, adapters))
+    raise RuntimeError(f"there is no adapter for {wanted}, only {known}")
 
 
 def describe(adapter: wgpu.GPUAdapter) -> str:

@@ -1,6 +1,6 @@
 """A partition on the device. A run is one submission, and one read-back at most."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import wgpu
@@ -13,26 +13,18 @@ from depute.delegates.gpu.index import quads
 from depute.delegates.gpu.view import Buffer
 from depute.delegates.gpu.workspace import Workspace
 from depute.errors import InvokeError
+from depute.runtime.delegate import Arrays
 
 Ends = list[tuple[Buffer, np.ndarray]]
 
 
 class Program:
     def __init__(
-        self,
-        device: Device,
-        made: Workspace,
-        scratch: Scratch,
-        inputs: Sequence[np.ndarray],
-        outputs: Sequence[np.ndarray],
+        self, device: Device, made: Workspace, scratch: Scratch, inputs: Arrays, outputs: Arrays
     ) -> None:
-        self._device, self._dispatches, self._error_messages = (
-            device,
-            made.dispatches,
-            made.error_messages,
-        )
+        self._device, self._scratch = device, scratch
+        self._dispatches, self._error_messages = made.dispatches, made.error_messages
         self._memory, self._fault = Memory(device, made, scratch), np.zeros(1, np.int32)
-        self._scratch = scratch
         ends: Ends = list(zip(made.externals, (*inputs, *outputs), strict=True))
         self._addresses = {buffer: array.ctypes.data for buffer, array in ends if array.size}
         flags: Ends = [(made.flags, self._fault)] if made.error_messages else []

@@ -1,6 +1,5 @@
 """What one `Gpu` holds on a device, from its first use until it is closed."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
@@ -16,7 +15,7 @@ from depute.delegates.gpu.device.program import Program
 from depute.delegates.gpu.workspace import Style
 from depute.lower import refusal_of
 from depute.model import Node
-from depute.runtime.delegate import Partition
+from depute.runtime.delegate import Arrays, Call, Partition
 
 
 class Session:
@@ -33,9 +32,7 @@ class Session:
     def refusal(self, node: Node) -> str | None:
         return refusal_of(node, self.compiler.check)
 
-    def prepare(
-        self, partition: Partition, inputs: list[np.ndarray], outputs: list[np.ndarray]
-    ) -> Callable[[], None]:
+    def prepare(self, partition: Partition, inputs: Arrays, outputs: Arrays) -> Call:
         made = self.compiler.compile(partition)
         with self.device.in_use():
             step = _Step(self, Program(self.device, made, self._scratch, inputs, outputs))

@@ -37,7 +37,7 @@ def attention(s: Shader, layer: Attention, view: Callable[[Operand], View], targ
     part, *row = s.threads([parts, *rows], team, along=True)
     first, last = "0", str(s.size(count - 1))
     if layer.masking:
-        first, last = (s.read_one(_column(view(end)), (*row, 0)) for end in layer.masking[1:3])
+        first, last = (s.read_one(view(end).as_column(), (*row, 0)) for end in layer.masking[1:3])
     own = [s.named(least(member + i, vectors - 1)) for i in range(0, vectors, team)]
     mean = _WeightedMean(s, len(own))
     s.declarations.append("var<workgroup> scores: array<f32, SIZE>;")
@@ -99,10 +99,8 @@ def _score(
 ) -> str:
     depth, products = layer.queries.shape[-1], s.var("vec4f()")
     with s.loop(quads(depth)) as step:
-        a, b = (
-            s.read(view(layer.queries), (*row, step)),
-            s.read(view(layer.keys), (*row, key, step)),
-        )
+        a = s.read(view(layer.queries), (*row, step))
+        b = s.read(view(layer.keys), (*row, key, step))
         s.line(f"{products} += {within_axis(s, f'{a} * {b}', step, depth, 'vec4f()')};")
     scores = s.let(f"{across_lanes(s, 'sum', products)} * {s.number(layer.scale)}")
     if layer.cap is not None:
@@ -118,7 +116,3 @@ def _score(
 def _team_size(layer: Attention) -> int:
     vectors = quads(layer.results.shape[-1])
     return min(max(1 << (vectors - 1).bit_length(), _LEAST_IN_A_TEAM), MOST_IN_A_TEAM)
-
-
-def _column(view: View) -> View:
-    return view.restrided((*view.shape, 1), (*view.strides, 1))

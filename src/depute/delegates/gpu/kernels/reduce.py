@@ -1,4 +1,4 @@
-"""Sums, means and extremes along axes. They are always added up in 32 bits."""
+"""Sums, means, extremes and softmax along axes. They are always added up in 32 bits."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -93,5 +93,31 @@ def reduce(s: Shader, r: Reduction, function: str, factor: float, epilogue: Epil
         if r.keeps_lanes:
             epilogue.write(s, (part, *position), result)
         else:
-            alone = epilogue.each_view(lambda v: v.restrided((*v.shape, 1), (*v.strides, 1)))
-            alone.write(s, (part, *position, 0), result)
+            epilogue.each_view(View.as_column).write(s, (part, *position, 0), result)
+
+
+def softmax(s: Shader, source: View, beta: float, epilogue: Epilogue) -> None:
+    """Along the last axis. A team makes three passes over a row."""
+    *outer, extent = source.shape
+    team = s.team_for(math.prod(outer), quads(extent))
+    _, *row = s.threads([1, *outer], team, along=True)
+
+    def value(quad: Int) -> str:
+        return real(s, source, s.read(source, (*row, quad)))
+
+    greatest = s.var(identity(s, "max", source))
+    with s.shared_loop(quads(extent)) as quad:
+        s.line(f"{greatest} = max({greatest}, {value(quad)});")
+    s.combine([greatest], "vec4f", JOIN["max"])
+    peak = across_lanes(s, "max", greatest)
+
+    def power(quad: Int) -> str:
+        return s.let(f"exp(({value(quad)} - {peak}) * {s.number(beta)})")
+
+    total = s.var("vec4f()")
+    with s.shared_loop(quads(extent)) as quad:
+        s.line(f"{total} += {within_axis(s, power(quad), quad, extent, 'vec4f()')};")
+    s.combine([total], "vec4f", JOIN["sum"])
+    share = s.let(f"1.0 / {across_lanes(s, 'sum', total)}")
+    with s.when("is_real" if team > 1 else None), s.shared_loop(quads(extent)) as quad:
+        epilogue.write(s, (*row, quad), s.let(f"{power(quad)} * {share}"))

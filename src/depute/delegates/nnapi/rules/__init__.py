@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from depute.delegates.nnapi.builder import Builder, Dialect
+from depute.delegates.nnapi.builder import RULES, Builder, Dialect
 from depute.delegates.nnapi.graph import Graph, Operand, Operation
 from depute.delegates.nnapi.rules import (  # noqa: F401  (importing a family registers it)
     elementwise,
@@ -11,7 +11,6 @@ from depute.delegates.nnapi.rules import (  # noqa: F401  (importing a family re
     movement,
     reductions,
 )
-from depute.delegates.nnapi.rules.table import RULES
 from depute.errors import PrepareError
 from depute.model import Node, Tensor
 from depute.ops.helpers.checks import require, require_quantization

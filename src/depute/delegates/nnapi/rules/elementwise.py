@@ -6,10 +6,10 @@ from depute.delegates.nnapi.builder import (
     Builder,
     constant,
     fuse_code,
+    rule,
     scale_product,
 )
 from depute.delegates.nnapi.graph import SIGNED, Grid, Operand
-from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node
 from depute.ops.helpers.checks import require
 

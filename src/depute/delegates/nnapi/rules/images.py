@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from depute.delegates.nnapi.builder import Builder, fuse_code
+from depute.delegates.nnapi.builder import Builder, fuse_code, rule
 from depute.delegates.nnapi.graph import Operand
-from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node, Shape
 from depute.ops.helpers.checks import require
 from depute.ops.helpers.window import Windows

@@ -5,10 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from depute.delegates.nnapi.builder import Argument, Builder, constant, fuse_code, scale_product
+from depute.delegates.nnapi.builder import (
+    Argument,
+    Builder,
+    constant,
+    fuse_code,
+    rule,
+    scale_product,
+)
 from depute.delegates.nnapi.graph import INTEGER, PER_CHANNEL, Grid, Operand
 from depute.delegates.nnapi.rules.images import VALID, padding_and_strides
-from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node, Tensor
 from depute.ops.helpers.checks import require
 from depute.ops.layers.convolution import (

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from depute.delegates.nnapi.builder import Builder, fuse_code
+from depute.delegates.nnapi.builder import Builder, fuse_code, rule
 from depute.delegates.nnapi.graph import Operand
-from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node
 from depute.ops.helpers.checks import constant, require
 from depute.ops.helpers.window import Region, ranges

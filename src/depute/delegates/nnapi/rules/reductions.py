@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from depute.delegates.nnapi.builder import FUSE_CODES, INTEGERS, Builder, constant
+from depute.delegates.nnapi.builder import FUSE_CODES, INTEGERS, Builder, constant, rule
 from depute.delegates.nnapi.graph import Grid, Operand
 from depute.delegates.nnapi.rules.elementwise import fixed_grid
 from depute.delegates.nnapi.rules.images import VALID
 from depute.delegates.nnapi.rules.layers import bias_grid
-from depute.delegates.nnapi.rules.table import rule
 from depute.model import Node
 from depute.ops.helpers.checks import require
 from depute.ops.reductions.reduction import arg_axis, reduced_axes
