@@ -7,7 +7,7 @@ import mlx.core as mx
 import numpy as np
 
 from depute.delegates.metal.device import Device
-from depute.errors import InvokeError
+from depute.errors import InvokeError, naming
 
 
 class BoundArray:
@@ -42,8 +42,8 @@ class BoundArray:
         """Another delegate could do no better: the values are in that array, and nowhere else."""
         if (self._buffer.shape, self._buffer.dtype) != self._form:  # as `+=` can bring about
             raise InvokeError("a bound array has changed its shape or its type")
-        try:
-            with self._device.in_use():
-                yield
-        except RuntimeError as error:
-            raise InvokeError(f"a bound array cannot be used: {error}") from None
+        with (
+            naming("a bound array cannot be used", RuntimeError, InvokeError),
+            self._device.in_use(),
+        ):
+            yield

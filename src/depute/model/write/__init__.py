@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from depute.errors import ModelError
+from depute.errors import ModelError, naming
 from depute.model import schema
 from depute.model.file import stamp_of
 from depute.model.graph import Fields, Model, Node, Subgraph
@@ -52,12 +52,10 @@ def write(model: Model, file: BinaryIO) -> None:
 @contextmanager
 def _checked(model: Model) -> Iterator[None]:
     """A mapped file may be written to at any time, and its weights change with it."""
-    try:
+    with naming("the model cannot be written", ModelError):
         stamp_of(model.content)
         yield
         stamp_of(model.content)
-    except ModelError as error:
-        raise ModelError(f"the model cannot be written: {error}") from None
 
 
 def _pieces(model: Model) -> list[Piece]:
