@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from depute import Delegate
 from depute.cli import main
 from tests.stand_ins.nnapi.control import StandIn
 from tests.support.android import write, zipped
@@ -166,3 +167,18 @@ def test_every_environment_variable_is_listed():
     documented = {*re.findall(r"`([A-Z][A-Z\d_]+)`", page)}
     assert used - documented == set()
     assert {name for name in documented if re.match("DEPUTE_(?!TEST)", name)} <= used
+
+
+def test_every_member_of_a_delegate_is_listed():
+    members = {name for name in (*vars(Delegate), *Delegate.__annotations__) if name[0] != "_"}
+    page = (ROOT / "docs" / "delegates.md").read_text("utf-8")
+    first_cells = "".join(re.findall(r"^\|[^|]*", page.partition("| Member |")[2], re.MULTILINE))
+    assert members - {*re.findall(r"`(\w+)", first_cells)} == set()
+
+
+def test_the_architecture_names_only_files_and_folders_that_exist():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    paths = [path.as_posix() for top in ("src", "tools") for path in (ROOT / top).rglob("*")]
+    named = {name.rstrip("/") for name in re.findall(r"`([\w/]+(?:/|\.py|\.ll|\.wgsl))`", page)}
+    assert named
+    assert {name for name in named if not any(p.endswith(f"/{name}") for p in paths)} == set()
