@@ -35,20 +35,20 @@ def main():
         tflite = Path(folder, "model.tflite")
         weights, cache, length = in_a_new_process(unpack, arguments.model, tflite)
         each_token = weights + cache * (arguments.context + arguments.steps // 2) // length
-        entrants = {
+        candidates = {
             "depute": (engines.depute, arguments.model),
             "LiteRT-LM": (engines.litert_lm, arguments.model, folder),
             "LiteRT, bare invoke": (engines.litert_invoke, tflite),
         }
         if arguments.gguf:
-            entrants["llama.cpp, Q8_0"] = engines.llama_cpp, arguments.gguf, arguments.llama_bench
+            candidates["llama.cpp, Q8_0"] = engines.llama_cpp, arguments.gguf, arguments.llama_bench
         allowed = 2 * arguments.model.stat().st_size + cache + 200e6
         print(f"{machine()}; {arguments.context} tokens of context")
         print(f"Twice the file, the cache and 200 MB come to {allowed / 1e6:.0f} MB")
         for threads in arguments.threads:
-            results, rates = {name: [] for name in entrants}, []
+            results, rates = {name: [] for name in candidates}, []
             for _ in range(arguments.rounds):  # taking turns lets all meet the same noise
-                for name, (measure, path, *more) in entrants.items():
+                for name, (measure, path, *more) in candidates.items():
                     sizes = threads, arguments.context, arguments.steps
                     results[name].append(in_a_new_process(measure, path, *sizes, *more))
                 rates.append(in_a_new_process(engines.bandwidth, each_token, threads))

@@ -68,14 +68,14 @@ def litert_perplexity(path, tokens):
 
     decode = Interpreter(str(path), num_threads=2).get_signature_runner("decode")
     inputs = {n: np.zeros(d["shape"], d["dtype"]) for n, d in decode.get_input_details().items()}
-    surprises = []
+    losses = []
     for position, token in enumerate(tokens[:-1]):
         inputs["tokens"][...], inputs["input_pos"][...] = token, position
         inputs["mask"][...] = causal_mask(position, inputs["mask"])
         inputs |= decode(**inputs)
         logits = np.float64(inputs.pop("logits").ravel())
-        surprises.append(np.logaddexp.reduce(logits) - logits[tokens[position + 1]])
-    return np.exp(np.mean(surprises))
+        losses.append(np.logaddexp.reduce(logits) - logits[tokens[position + 1]])
+    return np.exp(np.mean(losses))
 
 
 if __name__ == "__main__":

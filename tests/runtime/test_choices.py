@@ -89,7 +89,7 @@ GOOD = dict(version=1, delegate="sound", threads=1, device=None)
 
 
 @pytest.mark.parametrize(
-    ("content", "complaint"),
+    ("content", "message"),
     [
         *[
             (text, "damaged")
@@ -103,10 +103,10 @@ GOOD = dict(version=1, delegate="sound", threads=1, device=None)
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_bad_file_is_ignored_and_kept(content, complaint):
+def test_a_bad_file_is_ignored_and_kept(content, message):
     content = content if isinstance(content, bytes) else json.dumps(content).encode()
     (path := save(g := line(1))).write_bytes(content)
-    with pytest.warns(depute.DelegateWarning, match=f"{path.name} is ignored: .*{complaint}"):
+    with pytest.warns(depute.DelegateWarning, match=f"{path.name} is ignored: .*{message}"):
         assert picked(g, strict=True) == {"simd"}
     heard = []
     assert save(g, warn=heard.append) == save(g, warn=heard.append) != path

@@ -61,13 +61,13 @@ def test_the_next_delegate_takes_over():
 
 
 @pytest.mark.parametrize(
-    ("method", "answer", "complaint"),
+    ("method", "answer", "message"),
     [("refusal", True, "a reason or None"), ("prepare", None, "not a function")],
 )
-def test_a_wrong_answer_is_a_failure(method, answer, complaint):
+def test_a_wrong_answer_is_a_failure(method, answer, message):
     g, picky = line(1), Picky()
     setattr(picky, method, lambda *_: answer)
-    with pytest.warns(depute.DelegateWarning, match=complaint):
+    with pytest.warns(depute.DelegateWarning, match=message):
         assert_close(g.run(g.open(delegates=picky)), g.expected())
 
 

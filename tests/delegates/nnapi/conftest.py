@@ -19,4 +19,4 @@ def android(monkeypatch):
     for stand_in in used:
         if stand_in.live_objects:
             gc.collect()
-        assert (stand_in.complaints, stand_in.live_objects) == ([], 0)
+        assert (stand_in.violations, stand_in.live_objects) == ([], 0)

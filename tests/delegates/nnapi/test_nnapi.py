@@ -303,7 +303,7 @@ def test_an_error_at_any_call(level, android, tmp_path, monkeypatch, recwarn):
         message = str(recwarn.pop(DelegateWarning).message)
         assert f"ANeuralNetworks{names[0]} failed with DEAD_OBJECT" in message and not recwarn.list
         assert owners(interpreter) == ["reference"] * 2
-        assert (stand_in.live_objects, stand_in.complaints, held()) == (0, [], before), names
+        assert (stand_in.live_objects, stand_in.violations, held()) == (0, [], before), names
         failed.update(names)
     assert owners(interpreter) == ["nnapi-fp16"] * 2
     calls = {line for line in stand_in.trace if " " not in line and not line.endswith("_free")}

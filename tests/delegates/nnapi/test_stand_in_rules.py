@@ -128,7 +128,7 @@ def test_an_output_scale_that_is_not_allowed(op, parameters, client, stand_in):
         client.model(
             one(op, operand(BYTES, [1, 2], 0.5), *parameters, operand(BYTES, [1, 2], 0.25))
         )
-    assert stand_in.complaints[0].startswith("check_quantization")
+    assert stand_in.violations[0].startswith("check_quantization")
 
 
 def test_the_order_of_calls(client):
@@ -182,13 +182,13 @@ def test_a_long_constant_is_only_borrowed(client, stand_in):
     weights[7] = 2
     with rejected("Execution_compute", "OP_FAILED"):
         client.call("Execution_compute", execution)
-    assert stand_in.complaints == ["run_all: constant_is_unchanged"]
+    assert stand_in.violations == ["run_all: constant_is_unchanged"]
 
 
 def test_a_model_must_outlive_its_compilation(client, stand_in):
     client.compilation(model := client.model(conv()))
     client.call("Model_free", model)
-    assert stand_in.complaints == ["free: another object still uses it"]
+    assert stand_in.violations == ["free: another object still uses it"]
 
 
 def test_an_input_is_not_an_output(client):

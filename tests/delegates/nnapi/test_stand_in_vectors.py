@@ -30,7 +30,7 @@ def run(case, level):
         with Client(stand_in) as client:
             return client.run(case)
     except Rejected as error:
-        raise Rejected(case["name"], *error.args, *stand_in.complaints) from None
+        raise Rejected(case["name"], *error.args, *stand_in.violations) from None
     finally:
         assert stand_in.live_objects == 0
 

@@ -38,7 +38,7 @@ API void ANeuralNetworksModel_free(Model *model) {
     ENTER_INFALLIBLE;
     if (!may_free(model, MODEL)) return;
     FOR(i, model->operand_count) {
-        if (!is_intact(&model->operands[i])) complain(BAD_DATA, __func__, "a constant did not outlive the model");
+        if (!is_intact(&model->operands[i])) violation(BAD_DATA, __func__, "a constant did not outlive the model");
         free(model->operands[i].channel_scales);
     }
     FOR(i, model->operation_count) free(model->operations[i].inputs);

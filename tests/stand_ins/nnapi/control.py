@@ -46,7 +46,7 @@ class StandIn:
     def __init__(self, level):
         self.path = newest_library().parents[1] / str(level) / newest_library().name
         self.library = library = ctypes.CDLL(str(self.path))
-        library.StandIn_trace.restype = library.StandIn_complaints.restype = ctypes.c_char_p
+        library.StandIn_trace.restype = library.StandIn_violations.restype = ctypes.c_char_p
         library.StandIn_reset()
         self._already_live = library.StandIn_liveObjects()
 
@@ -76,8 +76,8 @@ class StandIn:
         return self.library.StandIn_trace().decode().splitlines()
 
     @property
-    def complaints(self):
-        return self.library.StandIn_complaints().decode().splitlines()
+    def violations(self):
+        return self.library.StandIn_violations().decode().splitlines()
 
     @property
     def live_objects(self):

@@ -15,7 +15,7 @@ static Object *live;
 static int calls_to_failure, failure;
 
 typedef struct { char text[1 << 18]; size_t length; } Log;
-static Log trace, complaints;
+static Log trace, violations;
 
 static void append(Log *log, const char *line) {
     if (log->length + strlen(line) + 2 < sizeof log->text)
@@ -31,10 +31,10 @@ void note(const char *format, ...) {
     append(&trace, line);
 }
 
-int complain(int status, const char *where, const char *rule) {
+int violation(int status, const char *where, const char *rule) {
     char line[512];
     snprintf(line, sizeof line, "%s: %s", where, rule);
-    append(&complaints, line);
+    append(&violations, line);
     return status;
 }
 
@@ -68,8 +68,8 @@ void use(void *user, const void *used) {
 /* What is freed too early is kept, so that it shows as a leak and not as a crash. */
 bool may_free(void *handle, Kind kind) {
     if (!handle) return false;
-    if (!is_live(handle, kind)) return complain(false, "free", "the object is not live");
-    return !((Object *)handle)->users || complain(false, "free", "another object still uses it");
+    if (!is_live(handle, kind)) return violation(false, "free", "the object is not live");
+    return !((Object *)handle)->users || violation(false, "free", "another object still uses it");
 }
 
 void destroy(void *handle) {
@@ -106,10 +106,10 @@ API int StandIn_liveObjects(void) {
 /* A line for each call, and for what came of it. */
 API const char *StandIn_trace(void) { return trace.text; }
 /* A line for each rule that a caller broke. */
-API const char *StandIn_complaints(void) { return complaints.text; }
+API const char *StandIn_violations(void) { return violations.text; }
 
 API void StandIn_clearLogs(void) {
-    trace.text[0] = complaints.text[0] = trace.length = complaints.length = 0;
+    trace.text[0] = violations.text[0] = trace.length = violations.length = 0;
 }
 
 API void StandIn_reset(void) {

@@ -90,7 +90,7 @@ extern uint32_t device_count;
 int enter(const char *function, bool can_fail);
 void leave(int *);
 void note(const char *format, ...);
-int complain(int status, const char *where, const char *rule);
+int violation(int status, const char *where, const char *rule);
 void *create(Kind kind, size_t size);
 bool is_live(const void *handle, Kind kind);
 void use(void *user, const void *used);
@@ -103,7 +103,7 @@ void destroy(void *handle);
 /* Each function starts with one of these. They hold a lock until it returns. */
 #define ENTER_INFALLIBLE __attribute__((cleanup(leave))) int injected = enter(__func__, false)
 #define ENTER __attribute__((cleanup(leave))) int injected = enter(__func__, true); if (injected) return injected
-#define CHECK(status, rule) do { if (!(rule)) return complain(status, __func__, #rule); } while (0)
+#define CHECK(status, rule) do { if (!(rule)) return violation(status, __func__, #rule); } while (0)
 #define VALID(rule) CHECK(BAD_DATA, rule)
 #define STATE(rule) CHECK(BAD_STATE, rule)
 #define GIVEN(pointer) CHECK(UNEXPECTED_NULL, pointer)
