@@ -48,7 +48,8 @@ def install_hint(what: str, *arguments: str) -> str:
 
 def missing(*requirements: str) -> ModuleNotFoundError:
     """Returns the error for an extra's packages, each given as pip takes it: `wgpu>=0.33`."""
-    return ModuleNotFoundError(install_hint(_package(requirements[0]), *requirements))
+    what = _package(requirements[0]) + (", among others," if requirements[1:] else "")
+    return ModuleNotFoundError(install_hint(what, *requirements))
 
 
 def require_installed(*requirements: str) -> None:

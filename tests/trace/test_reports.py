@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from depute.cli import trace as command
 from tests.support.android import rows, zipped
 from tests.support.pages import Tags
 from tests.support.peer import ROOT
@@ -62,10 +61,10 @@ def test_the_manual_has_each_field(trace, app):
 
 
 def test_without_the_extra_it_says_what_to_install(trace, monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda module: None)
+    monkeypatch.setattr("depute.errors.find_spec", lambda module: None)
     wanted = pytest.importorskip("tomli").loads((ROOT / "pyproject.toml").read_text())
     quoted = " ".join(f'"{each}"' for each in wanted["project"]["optional-dependencies"]["trace"])
-    assert trace.error(".") == f"depute: the extra `trace` is missing: pip install {quoted}"
+    assert trace.error(".") == f"depute: dulwich, among others, is missing: pip install {quoted}"
 
 
 @pytest.mark.slow
