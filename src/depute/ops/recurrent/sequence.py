@@ -71,15 +71,13 @@ def present(tensor: Tensor | None, name: str) -> Tensor:
     return tensor
 
 
-def check_matrix(x: Tensor, weights: Tensor | None, *shape: int) -> None:
-    weights = present(weights, "weights")
+def check_matrix(x: Tensor, weights: Tensor, *shape: int) -> None:
     require_shape(weights, *shape)
     require(weights.size, "its weights are empty")
     check_weights(x, weights)
 
 
-def check_float(tensor: Tensor | None, size: int, name: str) -> None:
-    tensor = present(tensor, name)
+def check_float(tensor: Tensor, size: int, name: str) -> None:
     require_type(tensor, "FLOAT32")
     require(tensor.size == size, f"its {name}, {describe(tensor)}, should have {size} values")
 

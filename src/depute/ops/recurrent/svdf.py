@@ -28,11 +28,8 @@ def _shapes(
     require_real(x, node.outputs[0])
     require_rank(x, 2)
     require_rank(times, 2)
-    (filters, memory), rank, state = (
-        times.shape,
-        node.options["rank"],
-        sequence.present(state, "state"),
-    )
+    (filters, memory), rank = times.shape, node.options["rank"]
+    state = sequence.present(state, "state")
     require(rank > 0 and filters % rank == 0 and x.size, f"its rank, {rank}, does not fit")
     sequence.check_matrix(x, features, filters, x.shape[1])
     require_shape(state, x.shape[0], filters * memory)
