@@ -34,3 +34,11 @@ class Delegation:
 
     nodes: tuple[NodeReport, ...]
     folded: tuple[NodeReport, ...]
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A node or a tensor that cannot be exported, and why."""
+
+    where: str
+    reason: str

@@ -9,6 +9,7 @@ from depute.delegates.simd.codegen.assemble import assemble
 from depute.delegates.simd.isa import Isa
 from depute.delegates.simd.native.image import Image
 from depute.delegates.simd.schedule import layout, schedule
+from depute.delegates.simd.schedule.workspace import Workspace
 from depute.lower import Capabilities, Unsupported, lower, lower_node
 from depute.lower.primitives import (
     Conv,
@@ -42,10 +43,16 @@ def refusal(node: Node, isa: Isa) -> str | None:
 
 
 def compile(partition: Partition, isa: Isa, threads: int, aliases: Sequence[int] = ()) -> Image:
+    made = scheduled(partition, isa, threads, aliases)
+    return assemble(made.stages, made.error_messages, isa, threads)
+
+
+def scheduled(
+    partition: Partition, isa: Isa, threads: int, aliases: Sequence[int] = ()
+) -> Workspace:
     ends = *partition.inputs, *partition.outputs
     with np.errstate(all="ignore"):  # a file's scales may overflow
-        made = schedule(lower(partition, CAPABILITIES), ends, isa, threads, aliases)
-    return assemble(made.stages, made.error_messages, isa, threads)
+        return schedule(lower(partition, CAPABILITIES), ends, isa, threads, aliases)
 
 
 def operands(partition: Partition) -> Iterator[Tensor]:

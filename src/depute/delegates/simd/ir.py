@@ -235,7 +235,7 @@ class Function:
         self._known: dict[str, str] = {}
         # The first pointer of the table is to these.
         self.constants, self._constants_pointer = bytearray(), self.argument()
-        self._offsets: dict[bytes, int] = {}
+        self.offsets: dict[bytes, int] = {}
 
     def text(self) -> str:
         lines = ("\n".join([*self._ahead.get(i, ()), line]) for i, line in enumerate(self._lines))
@@ -390,13 +390,13 @@ class Function:
     def constant(self, values: np.ndarray, index: Int = 0) -> str:
         """The address of `values[index]`. A whole vector may be read from there."""
         content = values.tobytes()
-        if content not in self._offsets:
+        if content not in self.offsets:
             if len(content) > 4:
                 self.constants += bytes(-len(self.constants) % ALIGNMENT)
-            self._offsets[content] = len(self.constants)
+            self.offsets[content] = len(self.constants)
             self.constants += content + bytes(ALIGNMENT if values.ndim else 0)
         return self.address(
-            self._constants_pointer, index * values.itemsize + self._offsets[content]
+            self._constants_pointer, index * values.itemsize + self.offsets[content]
         )
 
     def splat(self, value: np.generic | np.ndarray) -> Vec:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from depute import ops
 from depute.delegates.coreml.convert import edges, operators
@@ -12,13 +11,8 @@ from depute.delegates.coreml.program import Program, Value
 from depute.lower import Unsupported
 from depute.lower.builder import check_value
 from depute.model import Node, Tensor
+from depute.runtime.report import Obstacle
 from depute.runtime.resolve.resolved import Resolved
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    where: str
-    reason: str
 
 
 def convert_whole(

@@ -1,6 +1,7 @@
 """Compiles a schedule's kernels, and writes down its calls and memory as an image."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,11 +15,25 @@ from depute.runtime.arena import ALIGNMENT
 
 
 def assemble(stages: Sequence[Stage], error_messages: list[str], isa: Isa, threads: int) -> Image:
-    kernels = list(dict.fromkeys(call.kernel for stage in stages for call in stage.calls()))
-    module, names = module_of(kernels, isa)
+    module, names = module_of(kernels_of(stages), isa)
     text, entries = machine_code(module, isa.architecture, isa.features)
     offsets = {kernel: entries[name] for kernel, name in names.items()}
-    tables = _Tables(kernels, _regions(stages, threads))
+    return image_of(stages, error_messages, text, offsets, threads)
+
+
+def kernels_of(stages: Sequence[Stage]) -> list[Kernel]:
+    return list(dict.fromkeys(call.kernel for stage in stages for call in stage.calls()))
+
+
+def image_of(
+    stages: Sequence[Stage],
+    error_messages: list[str],
+    text: bytes,
+    offsets: Mapping[Kernel, int],
+    threads: int,
+) -> Image:
+    """`offsets` has where each kernel starts in `text`."""
+    tables = _Tables(kernels_of(stages), _regions(stages, threads))
     sizes = merged(
         [[tables.add(task, stage.passes, offsets) for task in stage.tasks] for stage in stages]
     )
@@ -53,6 +68,12 @@ def module_of(kernels: Sequence[Kernel], isa: Isa) -> tuple[str, dict[Kernel, st
     return "\n".join([*declarations, *definitions]), {k: names[b] for k, b in bodies.items()}
 
 
+def constant_offsets(kernels: Sequence[Kernel]) -> dict[Kernel, int]:
+    """Where each kernel's constants start in an image's first region."""
+    sizes = (len(k.constants) + -len(k.constants) % ALIGNMENT for k in kernels)
+    return dict(zip(kernels, accumulate(sizes, initial=0), strict=False))
+
+
 def _whole(buffer: Buffer) -> Buffer:
     return buffer.whole if isinstance(buffer, Sliding) else buffer
 
@@ -71,11 +92,9 @@ def _regions(stages: Sequence[Stage], threads: int) -> dict[Buffer, tuple]:
 
 class _Tables:
     def __init__(self, kernels: Sequence[Kernel], regions: dict[Buffer, tuple]) -> None:
-        constants, self._constants_at = bytearray(), {}
-        for kernel in kernels:
-            constants += bytes(-len(constants) % ALIGNMENT)
-            self._constants_at[kernel] = len(constants)
-            constants += kernel.constants
+        constants, self._constants_at = bytearray(), constant_offsets(kernels)
+        for kernel, offset in self._constants_at.items():
+            constants += bytes(offset - len(constants)) + kernel.constants
         self.regions = [Literal(bytes(constants)), *regions.values()]
         self._numbers = {buffer: number for number, buffer in enumerate(regions, 1)}
         self.pointers: list[np.ndarray] = []

@@ -49,7 +49,7 @@ class Program:
         self._code = Executable(Code(image.text, {}))
         self._error_messages, self._flags = image.error_messages, np.zeros(2, np.int32)
         self._shared, self._regions = shared, list[np.ndarray]()
-        blocks = [arena.Block(*block) for block in _each(image, Scratch)]
+        blocks = [arena.Block(*block) for block in each(image, Scratch)]
         places, size = arena.layout(blocks)
         # How much scratch it borrows for each run, if it has none of its own.
         self._borrows = size if size >= arena.LEAST_SHARED else 0
@@ -101,7 +101,7 @@ class Program:
         self, image: Image, arrays: Sequence[np.ndarray], constants: Constants, scratch: list[int]
     ) -> list[int]:
         """Where each region starts."""
-        packed, places = _pack(_each(image, Packed), constants), iter(scratch)
+        packed, places = _pack(each(image, Packed), constants), iter(scratch)
         find: dict[str, Callable[..., np.ndarray]] = {
             "External": arrays.__getitem__,
             "Flags": lambda: self._flags,
@@ -119,7 +119,7 @@ class Program:
         return region.ctypes.data
 
 
-def _each(image: Image, kind: type) -> list:
+def each(image: Image, kind: type) -> list:
     return [kind(*fields) for name, *fields in image.regions if name == kind.__name__]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from depute.delegates.coreml.convert.edges import Pixels
 from depute.errors import InputError
-from depute.export.graph import End
+from depute.export.coreml.graph import End
 from depute.media.labels import MAX_LABELS_BYTES, parse_labels
 from depute.media.source import read_file
 from depute.model import Model, Tensor

@@ -3,13 +3,13 @@
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
-from depute.delegates.coreml.convert.whole import Obstacle
 from depute.errors import PrepareError
 from depute.model import Model, Signature, Tensor
 from depute.ops.helpers.quantized import dequantize, is_quantized
 from depute.runtime.delegation.chain import Chain
 from depute.runtime.execute.context import Context
 from depute.runtime.execute.executor import Executor
+from depute.runtime.report import Obstacle
 from depute.runtime.resolve.resolved import Resolved
 from depute.runtime.resolve.resolver import Resolver
 

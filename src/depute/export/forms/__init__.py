@@ -1,0 +1,1 @@
+"""The forms that a library is handed over in. Each has a module with a `pack` function."""

@@ -1,0 +1,81 @@
+/* Makes the constants that depute derives from a model's own when it loads the model. The source
+ * may lie at any address. */
+
+typedef float __attribute__((aligned(1), may_alias)) AnyFloat;
+typedef int32_t __attribute__((aligned(1), may_alias)) AnyInt32;
+typedef int16_t __attribute__((aligned(1), may_alias)) AnyInt16;
+typedef uint16_t __attribute__((aligned(1), may_alias)) AnyUint16;
+
+static inline void copy_item(uint8_t *to, const uint8_t *from, int64_t size) {
+  if (size == 4) *(AnyInt32 *)to = *(const AnyInt32 *)from;
+  else if (size == 2) *(AnyInt16 *)to = *(const AnyInt16 *)from;
+  else if (size == 1) *to = *from;
+  else memcpy(to, from, size);
+}
+
+/* Copies a strided view densely. `axes` has each one's extent and its stride in bytes. */
+static uint8_t *gather(uint8_t *to, const uint8_t *from, int64_t item, int64_t rank, const int64_t *axes) {
+  if (!rank) return (uint8_t *)memcpy(to, from, item) + item;
+  int64_t extent = axes[0], stride = axes[1];
+  if (rank == 1 && stride == item) return (uint8_t *)memcpy(to, from, extent * item) + extent * item;
+  for (int64_t i = 0; i < extent; i++, from += stride) {
+    if (rank > 1) to = gather(to, from, item, rank - 1, axes + 2);
+    else copy_item(to, from, item), to += item;
+  }
+  return to;
+}
+
+/* Puts a sparse tensor's values among the zeros. Each step leads from one's place to the next's. */
+static void scatter(uint8_t *to, const uint8_t *from, int64_t item, int64_t count, const int32_t *steps) {
+  for (int64_t i = 0; i < count; i++) copy_item(to += steps[i] * item, from + i * item, item);
+}
+
+static inline uint32_t half_as_single(uint32_t half) {
+  uint32_t magnitude = half & 0x7FFF, bits = (magnitude << 13) + (112 << 23), tiny;
+  float subnormal = (float)(int32_t)magnitude * 0x1p-24f;
+  __builtin_memcpy(&tiny, &subnormal, 4);
+  bits = magnitude < 0x400 ? tiny : magnitude >= 0x7C00 ? bits + (112 << 23) : bits;
+  return bits | (half & 0x8000) << 16;
+}
+
+/* 16-bit floats become float32, and integers of 2 or 4 bits become bytes. */
+static void widen(void *to, const uint8_t *from, int64_t type, int64_t count) {
+  const AnyUint16 *halves = (const AnyUint16 *)from;
+  if (type == FLOAT16) {
+    for (int64_t i = 0; i < count; i++) ((uint32_t *)to)[i] = half_as_single(halves[i]);
+  } else if (type == BFLOAT16) {
+    for (int64_t i = 0; i < count; i++) ((uint32_t *)to)[i] = (uint32_t)halves[i] << 16;
+  } else {
+    int bits = type == INT2 ? 2 : 4, mask = (1 << bits) - 1, sign = type == UINT4 ? 0 : 1 << (bits - 1);
+    for (int64_t i = 0; i < count; i++)
+      ((int8_t *)to)[i] = ((from[i * bits >> 3] >> (i * bits & 7) & mask) ^ sign) - sign;
+  }
+}
+
+#define CONVERT(To, From) \
+  for (int64_t i = 0; i < count; i++) ((To *)to)[i] = (To)(((const From *)from)[i] - zero)
+#define CONVERT_TO(To) \
+  if (source == FLOAT32) { CONVERT(To, AnyFloat); } \
+  else if (source == INT32) { CONVERT(To, AnyInt32); } \
+  else if (source == INT16) { CONVERT(To, AnyInt16); } \
+  else if (source == INT8) { CONVERT(To, int8_t); } \
+  else { CONVERT(To, uint8_t); }
+
+/* Takes `zero` off each value, and changes its type. */
+static void convert(void *restrict to, int64_t target, const void *restrict from, int64_t source, int64_t count, int zero) {
+  if (target == FLOAT32) { CONVERT_TO(float) }
+  else if (target == INT16) { CONVERT_TO(int16_t) }
+  else { CONVERT_TO(int8_t) }
+}
+
+static int64_t size_of(int64_t type) { return type == INT8 || type == UINT8 ? 1 : type == INT16 ? 2 : 4; }
+
+/* Each `run` of values has the next scale and zero point, which repeat after `grids`. */
+static void dequantize(float *to, const uint8_t *from, int64_t type, int64_t count, int64_t run,
+                       int64_t grids, const AnyFloat *scales, const AnyFloat *zero_points) {
+  convert(to, FLOAT32, from, type, count, 0);
+  for (int64_t start = 0; start < count; start += run) {
+    float scale = scales[start / run % grids], zero = zero_points[start / run % grids];
+    for (int64_t i = start; i < start + run; i++) to[i] = (to[i] - zero) * scale;
+  }
+}

@@ -1,0 +1,86 @@
+"""Finds how an array follows from one of the model's constants, so that it need not be stored.
+
+Loading widens, densifies, dequantizes and transposes weights, in many places. Rather than track
+them all, this tries those steps on each constant of the right size, and compares the bytes.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import Literal
+
+import numpy as np
+
+from depute.delegates.simd.native import digest
+from depute.model import Tensor
+from depute.model.packed import unpacked
+from depute.ops.helpers.quantized import dequantize, is_quantized
+
+NARROW = "FLOAT16", "BFLOAT16", "INT4", "UINT4", "INT2"
+_CONVERTIBLE = "INT8", "UINT8", "INT16", "INT32"
+_MAX_TRANSPOSED_RANK = 5
+# How many values are compared before all of them are.
+_SAMPLE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Derivation:
+    """The steps are taken in the order of the fields."""
+
+    # As the file has it.
+    constant: Tensor
+    # "file" is its bytes as they are, "plain" is dense and widened, and "real" is dequantized too.
+    form: Literal["file", "plain", "real"] = "file"
+    # The same constant in its plain form.
+    plain: Tensor | None = None
+    order: tuple[int, ...] = ()
+
+
+class Derivations:
+    def __init__(self, constants: Iterable[tuple[Tensor, Sequence[Tensor]]]) -> None:
+        """Each constant comes with the tensors of its subgraph."""
+        self._by_size = defaultdict[int, list[tuple[Tensor, Sequence[Tensor]]]](list)
+        self._known: dict[bytes, Derivation | None] = {}
+        for constant, neighbours in constants:
+            if constant.data is not None and not constant.data.dtype.hasobject:
+                self._known.setdefault(digest.of_values(constant), Derivation(constant))
+                self._by_size[constant.size].append((constant, neighbours))
+
+    def find(self, key: bytes, content: np.ndarray) -> Derivation | None:
+        """`content` is an array of bytes, and `key` its digest."""
+        if key not in self._known:
+            sizes = (content.size // item for item in (4, 2, 1) if not content.size % item)
+            candidates = (pair for size in sizes for pair in self._by_size.get(size, ()))
+            matches = (found for pair in candidates for found in _matches(*pair, content))
+            self._known[key] = next(matches, None)
+        return self._known[key]
+
+
+def _matches(
+    constant: Tensor, neighbours: Sequence[Tensor], content: np.ndarray
+) -> Iterator[Derivation]:
+    if constant.is_opaque and constant.type not in NARROW:
+        return
+    plain = unpacked(constant, neighbours)
+    assert plain.data is not None
+    if plain.type == "FLOAT16":
+        plain = replace(plain, type="FLOAT32", data=plain.data.astype(np.float32))
+    assert plain.data is not None
+    for order in _orders(plain.data, content):
+        yield Derivation(constant, "plain", plain, order)
+    if plain.type in _CONVERTIBLE and is_quantized(plain) and content.size == 4 * plain.size:
+        for order in _orders(dequantize(plain, plain.data).astype(np.float32), content):
+            yield Derivation(constant, "real", plain, order)
+
+
+def _orders(values: np.ndarray, content: np.ndarray) -> Iterator[tuple[int, ...]]:
+    """Yields each order of the axes in which the values have those bytes, their own first."""
+    if values.nbytes != content.size:
+        return
+    axes = range(values.ndim)
+    for order in permutations(axes) if values.ndim <= _MAX_TRANSPOSED_RANK else [tuple(axes)]:
+        turned = values.transpose(order)
+        sample = turned.flat[:_SAMPLE].tobytes()
+        if sample == content[: len(sample)].tobytes() and (digest.raw(turned) == content).all():
+            yield order
