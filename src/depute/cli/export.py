@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 class Format(str, Enum):
     delegate = "delegate"
     c = "c"
+    android = "android"
+    ios = "ios"
     coreml = "coreml"
 
 
@@ -53,7 +55,8 @@ _LIBRARY, _CORE_ML = "For a library", "For Core ML"
 # The options that only some forms take.
 _FORMS_OF = {
     "platform": ("delegate", "c"),
-    **dict.fromkeys(("name", "input_shapes"), ("delegate", "c")),
+    **dict.fromkeys(("name", "input_shapes"), ("delegate", "c", "android", "ios")),
+    "no_standalone": ("android", "ios"),
     **dict.fromkeys(("precision", "image", "mean", "std", "labels"), ("coreml",)),
 }
 _MOST_NODES_SHOWN = 8
@@ -78,6 +81,14 @@ def export(
     platform: Annotated[
         Platform | None, typer.Option(help="Default: this machine's.", rich_help_panel=_LIBRARY)
     ] = None,
+    no_standalone: Annotated[
+        bool,
+        typer.Option(
+            "--no-standalone",
+            help="Only the delegate, without the class that runs the model alone, or its weights.",
+            rich_help_panel=_LIBRARY,
+        ),
+    ] = False,
     input_shapes: Shapes = None,
     precision: Annotated[
         Precision, typer.Option(help="The Neural Engine needs float16.", rich_help_panel=_CORE_ML)
@@ -116,7 +127,10 @@ def export(
         from depute.export.libraries import Request, to_library
 
         where, shapes = platform.value if platform else None, input_shapes or ()
-        library = to_library(Request(model, to.value, name, output, where, signature, shapes))
+        request = Request(
+            model, to.value, name, output, where, signature, shapes, not no_standalone
+        )
+        library = to_library(request)
     return _finish(model, library, _show_library, as_json)
 
 

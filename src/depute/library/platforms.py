@@ -38,6 +38,12 @@ _ALL = (
     Platform("windows", X86, "x86_64-windows-gnu"),
 )
 PLATFORMS = {platform.name: platform for platform in _ALL}
+# These get only static libraries, in an XCFramework.
+IOS = Platform("ios", ARM, "arm64-apple-ios13.0")
+IOS_SIMULATORS = (
+    Platform("ios-simulator", ARM, "arm64-apple-ios14.0-simulator"),
+    Platform("ios-simulator", X86, "x86_64-apple-ios13.0-simulator"),
+)
 
 
 def host() -> Platform | None:

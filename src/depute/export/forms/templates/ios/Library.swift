@@ -1,0 +1,5 @@
+// @mark.
+import C@module
+import Foundation
+
+@classes
