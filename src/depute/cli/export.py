@@ -1,12 +1,14 @@
 """`depute export`"""
 
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from depute.cli import export_checks
 from depute.cli.choosing import Shapes
 from depute.cli.terminal import (
     NOT_HELD,
@@ -55,7 +57,9 @@ _LIBRARY, _CORE_ML = "For a library", "For Core ML"
 # The options that only some forms take.
 _FORMS_OF = {
     "platform": ("delegate", "c"),
-    **dict.fromkeys(("name", "input_shapes"), ("delegate", "c", "android", "ios")),
+    **dict.fromkeys(
+        ("name", "input_shapes", "inputs", "no_check"), ("delegate", "c", "android", "ios")
+    ),
     "no_standalone": ("android", "ios"),
     **dict.fromkeys(("precision", "image", "mean", "std", "labels"), ("coreml",)),
 }
@@ -90,6 +94,18 @@ def export(
         ),
     ] = False,
     input_shapes: Shapes = None,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--input", help="A file or folder to check it on. Repeat it.", rich_help_panel=_LIBRARY
+        ),
+    ] = None,
+    no_check: Annotated[
+        bool,
+        typer.Option(
+            "--no-check", help="Do not compare it with reference.", rich_help_panel=_LIBRARY
+        ),
+    ] = False,
     precision: Annotated[
         Precision, typer.Option(help="The Neural Engine needs float16.", rich_help_panel=_CORE_ML)
     ] = _DEFAULT,
@@ -120,6 +136,8 @@ def export(
         with blaming(model):
             package = to_coreml(load(model), output or Path(f"{model.stem}.mlpackage"), settings)
         return _finish(model, package, _show_package, as_json)
+    if inputs and no_check:
+        raise BadInput("--input is for the check, which --no-check leaves out")
     with blaming(model):
         from depute.library import require_extra
 
@@ -130,7 +148,10 @@ def export(
         request = Request(
             model, to.value, name, output, where, signature, shapes, not no_standalone
         )
-        library = to_library(request)
+        library = to_library(replace(request, check=not no_check, inputs=inputs or ()))
+    if library.checks.failures and not as_json:
+        export_checks.show_failures(model, library.checks)
+        raise typer.Exit(NOT_HELD)
     return _finish(model, library, _show_library, as_json)
 
 
@@ -184,6 +205,7 @@ def _show_library(result: "libraries.Exported") -> None:
             say(f"  and {more} more, which --json lists")
     for note in result.notes:
         say(f"note: {note}", "dim")
+    export_checks.show(result.checks)
     say()
     say("In the app:", "bold")
     for line in result.usage:

@@ -8,6 +8,8 @@ from pathlib import Path
 from depute.choose.workload import workload
 from depute.errors import InputError
 from depute.export import destination
+from depute.export.checking import library as checking
+from depute.export.checking.results import Checks
 from depute.export.entry_points import contents_for
 from depute.export.forms import android, c, delegate, ios
 from depute.export.forms.package import Build, End, Package
@@ -32,6 +34,9 @@ class Request:
     shapes: Sequence[str] = ()
     # Whether the form for an app holds the standalone model, beside the delegate.
     standalone: bool = True
+    # Whether to compare it with `reference`, and on which files. The default is seeded inputs.
+    check: bool = True
+    inputs: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Exported:
     notes: list[str] = field(default_factory=list)
     usage: list[str] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
+    checks: Checks = field(default_factory=Checks)
 
 
 def to_library(request: Request) -> Exported:
@@ -67,6 +73,7 @@ def to_library(request: Request) -> Exported:
     destination.check_folder(folder)
     pack = _packer(request)
     work = workload(request.model, request.signature, request.shapes, None)
+    to_check = checking.with_inputs(work, request.inputs)
     try:
         contents, notes = contents_for(
             work, name, form != "c", form != "delegate" and request.standalone
@@ -76,6 +83,11 @@ def to_library(request: Request) -> Exported:
     with tempfile.TemporaryDirectory(prefix="depute-") as temporary:
         build = Build(contents, Path(temporary), folder)
         package = pack(build)
+        checks = checking.skipped("--no-check was given")
+        if request.check:
+            checks = checking.check(build, package.platforms, to_check, not request.inputs)
+        if checks.failures:
+            return Exported(None, form, name, checks=checks)
         sizes = destination.fill(folder, package.files, request.model)
     return Exported(
         str(folder),
@@ -88,6 +100,7 @@ def to_library(request: Request) -> Exported:
         nodes_left=[node for graph in contents.delegated for node in graph.left],
         notes=notes + package.notes,
         usage=package.usage,
+        checks=checks,
     )
 
 
