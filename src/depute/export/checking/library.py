@@ -43,7 +43,7 @@ def check(build: Build, built: Sequence[Platform], work: Workload, is_seeded: bo
     except InvokeError as error:
         if not is_seeded:
             raise
-        return skipped(f"reference runs first, and {error}")
+        return skipped(f"it needs --input, since {error}")
     contents, checks = build.contents, Checks()
     parts = [STANDALONE] * bool(contents.standalone) + [DELEGATE] * bool(contents.delegated)
     with closing(Child(loaded.__name__)) as child:
@@ -85,7 +85,7 @@ def _runs(way: Runner, part: str) -> tuple[list[Run], list[tuple[str, str]]]:
         run = _judged(way, Run(part, way.platform.name, way.how, name, threads, inputs))
         if run.status == "unavailable":
             left_out[run.problem or ""].append((name, threads))
-        elif run.problem and (excuse := way.excuse()):
+        elif run.problem and not runs and (excuse := way.excuse(run.status)):
             return [], [("", excuse)]
         else:
             runs.append(run)

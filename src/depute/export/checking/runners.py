@@ -13,6 +13,7 @@ from typing import Any
 from depute.choose.accuracy.baseline import Baseline
 from depute.choose.accuracy.compare import Criteria, Values
 from depute.choose.reporting import wording
+from depute.choose.results import Status
 from depute.choose.trial.protocol import TrialError
 from depute.choose.workload import Workload
 from depute.delegates.simd import isa
@@ -64,8 +65,8 @@ class Runner:
     run: Callable[[str, int], Sequence[Values]]
     # Whether it loads a library, and not a test program that is made from the library's sources.
     loads: bool = True
-    # Where LiteRT takes part: says how it goes wrong without the delegate, if it does.
-    excuse: Callable[[], str | None] = lambda: None
+    # Where LiteRT takes part: says so if it goes wrong in the same way without the delegate.
+    excuse: Callable[[Status], str | None] = lambda _: None
 
 
 def runner(build: Build, architecture: str, part: str, expected: Expected, child: Child) -> Runner:
@@ -121,13 +122,15 @@ def _in_litert(build: Build, host: Platform, expected: Expected, child: Child) -
         _require_on_this_cpu(instruction_set)
         return _call(child, expected, loaded.in_litert, *arguments, instruction_set, threads)
 
-    def excuse() -> str | None:
+    def excuse(status: Status) -> str | None:
         try:
             got = _call(child, expected, loaded.litert_outputs, expected.work)
         except TrialError as error:
-            return f"LiteRT cannot run the model even without it: {error.problem}"
+            reason = f"LiteRT cannot run the model even without it: {error.problem}"
+            return None if status == "inaccurate" else reason
         leaves_nodes = any(graph.left for graph in build.contents.delegated)
-        if leaves_nodes and any(d.is_wrong for d in expected.baseline.differences(got, CRITERIA)):
+        differs = any(each.is_wrong for each in expected.baseline.differences(got, CRITERIA))
+        if status == "inaccurate" and leaves_nodes and differs:
             return "it leaves nodes to LiteRT, which differs from reference even without it"
         return None
 
