@@ -59,7 +59,8 @@ def bench(
         sustain: Also runs each alone for this long, to see whether it slows down when hot.
         profile: Also times each node.
         min_share: A delegate that takes a smaller share of the operators is not timed.
-        adb: True, or a serial, to run Google's delegates on an Android phone instead.
+        adb: True, or a serial, to run on an Android phone instead. There the delegates are
+            Google's, and "depute", which is the one that `depute export` makes.
         benchmark_binary: LiteRT's `benchmark_model` for Android, which `adb` needs.
 
     Returns:

@@ -15,6 +15,8 @@ Requests = Request | Sequence[Request]
 
 # The entry points NAME-fp16 and NAME-fp32 are the delegate NAME in another precision.
 FP16, FP32 = "-fp16", "-fp32"
+# On a phone, the name of the delegate that `depute export` makes.
+EXPORTED = "depute"
 LIMITS = {"max_delegated_partitions": "max_partitions", "min_nodes_per_partition": "min_nodes"}
 
 

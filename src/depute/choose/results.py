@@ -281,3 +281,5 @@ class TuneResult:
     closest: Measurement | None = None
     # The file that "auto" finds the choice in.
     stored: str | None = None
+    # If the exported delegate is chosen: the command that makes it, and the Kotlin that adds it.
+    usage: list[str] = field(default_factory=list)

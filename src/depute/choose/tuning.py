@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from depute.choose import candidates, units
-from depute.choose.candidates import FP16, FP32, Candidate, Requests
+from depute.choose.candidates import EXPORTED, FP16, FP32, Candidate, Requests
 from depute.choose.checking import share_rejection
 from depute.choose.measure.pruning import Pruner, best_ms
 from depute.choose.measure.runner import RunLimits, Runner, open_device
@@ -65,7 +65,8 @@ def tune(
         runs_per_start: Adds the start-up time, divided by this, to each run.
         min_share: An accelerator that takes a smaller share of the operators is ruled out.
         store: Whether to store the choice. One made on a phone is never stored.
-        adb: True, or a serial, to run Google's delegates on an Android phone instead.
+        adb: True, or a serial, to run on an Android phone instead. There the delegates are
+            Google's, and "depute", which is the one that `depute export` makes.
         benchmark_binary: LiteRT's `benchmark_model` for Android, which `adb` needs.
 
     Returns:
@@ -107,6 +108,11 @@ def tune(
         return found
     judged, chosen, closest = select(measured, goal)
     path = _stored(work, chosen, to_try) if chosen and store and not adb else None
+    if adb and chosen and chosen.delegate == EXPORTED:
+        from depute.choose.phone.exported import usage
+
+        file = os.fspath(model) if isinstance(model, str | os.PathLike) else "model.tflite"
+        found = replace(found, usage=usage(work, file, chosen.threads))
     return replace(found, candidates=judged, chosen=chosen, closest=closest, stored=path)
 
 

@@ -35,9 +35,7 @@ Timeout = Annotated[
 ]
 Adb = Annotated[
     str | None,
-    typer.Option(
-        help="Run Google's delegates on a phone. With several, say which.", metavar="[SERIAL]"
-    ),
+    typer.Option(help="Run on an Android phone. With several, say which.", metavar="[SERIAL]"),
 ]
 Binary = Annotated[Path | None, typer.Option(help="LiteRT's benchmark_model, built for the phone.")]
 

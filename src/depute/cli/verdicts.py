@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from depute.choose.candidates import EXPORTED
 from depute.choose.reporting import tables, wording
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
 from depute.cli import terminal
@@ -12,7 +13,9 @@ _MOST_ROWS = 12
 
 def show(result: CheckResult | BenchResult | TuneResult, are_named: bool) -> None:
     """Prints a result. Unavailable delegates share one line, unless the user named them."""
-    absent = [r.name for r in result.reports if r.status == "unavailable" and not are_named]
+    unavailable = (report.name for report in result.reports if report.status == "unavailable")
+    # Why the exported delegate is missing is always shown, since the user can mostly mend that.
+    absent = [name for name in unavailable if not are_named and name != EXPORTED]
     say(result.subject.model, "bold")
     say(wording.subject(result.subject), "dim")
     if absent:
@@ -53,6 +56,11 @@ def show(result: CheckResult | BenchResult | TuneResult, are_named: bool) -> Non
             say(caveat, "bold yellow")
         if result.stored:
             say(f'delegates="auto" will use it. It is stored in {result.stored}', "dim")
+        if result.usage:
+            say()
+            say(wording.USAGE, "bold")
+            for line in result.usage:
+                say(f"  {line}".rstrip())
 
 
 def _report(report: Report) -> None:

@@ -1,14 +1,13 @@
 """Decides which ways in a library gets: the delegate, the standalone model, or both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from depute.choose.workload import Workload
 from depute.errors import InputError
-from depute.library.contents import Contents, delegated
+from depute.library.contents import Contents, delegated_for
 from depute.library.graphs.delegated import Delegated
 from depute.library.graphs.offline import Refused
 from depute.library.graphs.standalone import Standalone
-from depute.model import Shape
 
 _MOST_NODES_NAMED = 8
 
@@ -34,7 +33,7 @@ def contents_for(
             f"there is only the delegate, since the model cannot run alone: {_why(refused)}"
         )
     try:
-        graphs = _delegated(work, name, shapes) if delegate else ()
+        graphs = delegated_for(model, work.subgraph, shapes) if delegate else ()
     except (Refused, InputError) as error:
         if not whole:
             raise
@@ -48,14 +47,6 @@ def contents_for(
     if graphs and whole:
         notes.append("the library holds the weights; for the delegate alone, add --no-standalone")
     return contents, notes
-
-
-def _delegated(work: Workload, name: str, shapes: Mapping[int, Shape]) -> Sequence[Delegated]:
-    graphs = delegated(work.model, {work.subgraph: shapes})
-    if shapes and Contents(name, work.model, None, graphs).may_vary:
-        reason = "LiteRT would not ask the delegate again after the app has resized this model"
-        raise InputError(f"--input-shape cannot be used with the delegate: {reason}")
-    return graphs
 
 
 def _why(error: Exception) -> str:

@@ -54,6 +54,15 @@ def delegated(model: Model, shapes: Mapping[int, Mapping[int, Shape]]) -> list[D
     return graphs
 
 
+def delegated_for(model: Model, subgraph: int, shapes: Mapping[int, Shape]) -> list[Delegated]:
+    """For an app that gives one subgraph's inputs these new shapes, if a delegate can serve it."""
+    graphs = delegated(model, {subgraph: shapes})
+    if shapes and Contents("", model, None, graphs).may_vary:
+        reason = "LiteRT would not ask the delegate again after the app has resized this model"
+        raise InputError(f"--input-shape cannot be used with the delegate: {reason}")
+    return graphs
+
+
 def checked_name(name: str) -> str:
     """A library's name starts its files' and its functions' names."""
     if not re.fullmatch(f"[A-Za-z][A-Za-z0-9_]{{0,{_MAX_NAME - 1}}}", name):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import shlex
 import signal
 import sys
 import time
@@ -18,13 +20,18 @@ from depute.choose.phone import output
 from depute.choose.phone.adb import Adb
 from depute.choose.phone.sensors import PhoneSensors
 from depute.cli import main
+from depute.cli.verdicts import show
+from depute.delegates.simd import isa
 from depute.model.write import serialize
+from tests.stand_ins.android import system_libraries
 from tests.support.delegates import chain
+from tests.support.graphs import Graph
 from tests.support.peer import ROOT, published
 
 pytestmark = pytest.mark.usefixtures("hurried")
 
 STAND_IN = ROOT / "tests" / "stand_ins" / "phone"
+ABIS = {"aarch64": "arm64-v8a", "x86_64": "x86_64"}
 HOSTILE = "-a $(touch pwned); `touch pwned` 'x\".tflite"
 
 
@@ -227,7 +234,7 @@ def test_other_bad_input(phone, monkeypatch):
         (dict(adb=True), "needs --benchmark-binary"),
         (dict(benchmark_binary=phone.binary), "needs --adb"),
         (dict(adb=True, benchmark_binary="nothing"), "no such file"),
-        (dict(adb=True, delegates="simd"), "no delegate 'simd': choose from xnnpack, gpu"),
+        (dict(adb=True, delegates="simd"), "no delegate 'simd': choose from xnnpack, depute, gpu"),
     ]:
         with pytest.raises(ValueError, match=cause):
             depute.bench(phone.model, **arguments)
@@ -260,3 +267,84 @@ def test_older_builds_summaries():
     same = output.timings("count=3 curr=1200000(all same)\n" + last.format("1.2e+06"))
     assert (same.runs, {*same.ms}) == (3, {1200})
     assert output.timings(last.format(70)).ms == [0.07] and not output.timings("STARTING!")
+
+
+@pytest.fixture
+def modern(phone, tmp_path, monkeypatch):
+    """A 64-bit phone with this machine's CPU, which loads the very library that is pushed."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux can load a library for Android")
+    architecture = platform.machine()
+    phone.write("abi", ABIS[architecture])
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(system_libraries(tmp_path, architecture)))
+    for each, kinds in isa.ALL.items():  # one instruction set is quicker to compile
+        monkeypatch.setitem(isa.ALL, each, kinds[:2])
+    return phone
+
+
+@pytest.mark.slow
+def test_tune_chooses_the_exported_delegate_and_says_how_to_ship_it(modern, capsys, monkeypatch):
+    monkeypatch.chdir(modern.folder.parent)
+    modern.model.rename("my net.tflite")
+    modern.write("behaviour.json", json.dumps(dict(xnnpack=dict(us=4000), depute=dict(us=2000))))
+    flags = "--delegate=depute", "--threads=1", "--threads=2", "--html=page.html"
+    tool, shapes = f"--benchmark-binary={modern.binary}", ["--input-shape=1,50"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["tune", "--adb", "my net.tflite", tool, *flags, *shapes])
+    *verdict, command, _, imported, added = capsys.readouterr().out.splitlines()
+    assert "Use depute on 2 threads: the fastest, with a median of 1 ms." in verdict
+    assert command == "  depute export 'my net.tflite' --to android --input-shape=t0=1,50"
+    assert "MyNetDelegate.create(numThreads = 2)?.also { options.addDelegate(it) }" in added
+    assert added.strip() in Path("page.html").read_text()
+    assert (modern.folder / "log").read_text().count(" push ") == 5 and modern.is_clean()
+    with pytest.raises(SystemExit, match="0"):
+        main([*shlex.split(command)[1:], "--no-check"])
+    assert imported in capsys.readouterr().out.splitlines()
+
+
+@pytest.mark.slow
+def test_the_exported_delegate_takes_a_part(modern):
+    g = chain("TANH", "ADD", "TANH")
+    g.add("CUMSUM", g.nodes[-1].outputs[0], g.constant(0))
+    modern.model.write_bytes(g.content())
+    result = modern.run(depute.bench, dict(depute=dict(us=3000)), delegates="depute")
+    (found,), (report,) = result.measurements, result.reports
+    assert (found.status, found.share, found.runs_on_cpu) == ("ok", 0.75, True) and found.latency
+    assert [node.runs_on for node in report.nodes] == ["depute"] * 3 + ["CPU"]
+    assert report.accuracy.outputs[0].is_allowed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("behaviour", "cause"),
+    [
+        (dict(fault="declines"), "it declined the model"),
+        (dict(fault="declines", after=3), "it declined the model"),
+        (dict(), "benchmark_model did not load it"),
+    ],
+    ids=["declines", "declines later", "is for another CPU"],
+)
+def test_xnnpacks_time_is_never_given_as_the_exported_delegates(modern, behaviour, cause):
+    if not behaviour:
+        modern.write("abi", next(ABIS[each] for each in ABIS if each != platform.machine()))
+    behaviour = dict(depute=dict(us=5, **behaviour))
+    (found,) = modern.run(depute.bench, behaviour, delegates="depute").measurements
+    assert found.status == "unavailable" and cause in found.rejected and not found.latency
+
+
+def test_why_there_is_no_exported_delegate(phone, capsys, monkeypatch):
+    def reason():
+        (found,) = phone.run(depute.bench, {}, delegates="depute").measurements
+        assert found.status == "unavailable" and not found.latency
+        return found.rejected
+
+    assert reason().endswith("the phone's ABI is armeabi-v7a")
+    phone.write("abi", "arm64-v8a")
+    g = Graph()
+    g.add("CUMSUM", g.input([4]), g.constant(0))
+    phone.model.write_bytes(g.content())
+    assert "it takes no node of this model, beginning with node 0 (CUMSUM)" in reason()
+    monkeypatch.setattr(depute.library, "find_spec", lambda _: None)
+    assert reason().endswith('pip install "depute[export]"')
+    show(phone.run(depute.bench, {}, delegates="depute"), are_named=False)
+    assert "depute[export]" in capsys.readouterr().out

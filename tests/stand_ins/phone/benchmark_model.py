@@ -3,8 +3,12 @@
 Outputs come from the real LiteRT. Times are made up from $PHONE/behaviour.json, which has for each
 delegate its `us`, and perhaps `hot_us`, `takes`, the sizes of the `partitions` that it could take
 of so many `nodes`, or a `fault`, which may wait until `after` so many starts.
+
+An external delegate, `depute` there, is really loaded and run. So it has to be built for this
+machine's architecture, and LD_LIBRARY_PATH has to lead to the stand-ins for Android's libraries.
 """
 
+import ctypes
 import json
 import os
 import signal
@@ -15,11 +19,13 @@ from pathlib import Path
 KNOWN = """graph num_threads num_runs min_secs max_secs warmup_runs warmup_min_secs output_filepath
 report_peak_memory_footprint input_layer input_layer_shape input_layer_value_files
 signature_to_run_for use_xnnpack use_gpu gpu_precision_loss_allowed use_nnapi nnapi_allow_fp16
-nnapi_accelerator_name max_delegated_partitions min_nodes_per_partition""".split()
+nnapi_accelerator_name max_delegated_partitions min_nodes_per_partition external_delegate_path
+external_delegate_options""".split()
 NAMES = {
     "xnnpack": ("XNNPACK", "TfLiteXNNPackDelegate"),
     "gpu": ("GPU", "TfLiteGpuDelegateV2"),
     "nnapi": ("NNAPI", "TfLiteNnapiDelegate"),
+    "depute": ("EXTERNAL", "depute net"),
 }
 
 
@@ -27,16 +33,50 @@ def fail(message):
     sys.exit(f"ERROR: {message}\nERROR: Benchmarking failed.")
 
 
-def save_outputs(flags, fault):
-    import numpy as np
+def opened(flags, **options):
     from ai_edge_litert.interpreter import Interpreter
 
-    model = Interpreter(flags["graph"])
-    inputs, names = model.get_input_details(), flags["input_layer"].split(",")
-    files = dict(each.split(":") for each in flags["input_layer_value_files"].split(","))
-    for details, shape in zip(inputs, flags["input_layer_shape"].split(":"), strict=True):
+    model = Interpreter(flags["graph"], **options)
+    shapes = flags["input_layer_shape"].split(":")
+    for details, shape in zip(model.get_input_details(), shapes, strict=True):
         model.resize_tensor_input(details["index"], [*map(int, shape.split(","))])
     model.allocate_tensors()
+    return model
+
+
+def with_external(flags, fault):
+    """Returns the interpreter, having said what became of the delegate, if it loaded."""
+    from ai_edge_litert.interpreter import load_delegate
+
+    path, options = flags["external_delegate_path"], flags["external_delegate_options"]
+    try:
+        nodes_taken = ctypes.CDLL(path).net_delegate_nodes_taken
+    except OSError:  # a release build logs nothing, and XNNPACK takes the graph
+        print("INFO: Created TensorFlow Lite XNNPACK delegate for CPU.")
+        return opened(flags)
+    delegate = load_delegate(path, dict(each.split(":") for each in options.split(";")))
+    print("INFO: EXTERNAL delegate created.")
+    # To preserve all tensors, LiteRT divides the graph in a way that the delegate cannot take.
+    declines = dict(experimental_preserve_all_tensors=fault == "declines")
+    model = opened(flags, experimental_delegates=[delegate], **declines)
+    count = nodes_taken(ctypes.c_void_p(delegate._get_native_delegate_pointer()))
+    total = sum(each["op_name"] != "DELEGATE" for each in model._get_ops_details())
+    applied = "INFO: Explicitly applied EXTERNAL delegate, and the model graph will be"
+    if not count:
+        print("INFO: Though EXTERNAL delegate is explicitly applied, the model graph will", end="")
+        print(" not be executed by the delegate.")
+    elif count < total:
+        print(f"{applied} partially executed by the delegate w/ 1 delegate kernels.")
+    else:
+        print(f"{applied} completely executed by the delegate.")
+    return model
+
+
+def save_outputs(model, flags, fault):
+    import numpy as np
+
+    names = flags["input_layer"].split(",")
+    files = dict(each.split(":") for each in flags["input_layer_value_files"].split(","))
     for details, name in zip(model.get_input_details(), names, strict=True):
         values = np.fromfile(files[name], details["dtype"]).reshape(details["shape"])
         model.set_tensor(details["index"], values)
@@ -69,7 +109,8 @@ def main():
         fail("A flag is repeated.")
     if unknown := flags.keys() - KNOWN:
         fail(f"Unconsumed cmdline flags: {unknown}")
-    (name,) = (name for name in NAMES if flags.get(f"use_{name}") == "true")
+    names = [name for name in NAMES if flags.get(f"use_{name}") == "true"]
+    (name,) = names + ["depute"] * ("external_delegate_path" in flags)
     own = json.loads((phone / "behaviour.json").read_text())[name]
     (label, kernel), fault = NAMES[name], own.get("fault")
     print("INFO: STARTING!", flush=True)
@@ -89,7 +130,10 @@ def main():
     if fault == "unplugs":
         (phone / "devices").write_text("")
         sys.exit(255)
-    if fault == "absent":
+    model = None
+    if name == "depute":
+        model = with_external(flags, fault)
+    elif fault == "absent":
         print("WARN: NNAPI acceleration is unsupported on this platform.")
     elif takes := taken(name, own, flags):
         print(
@@ -100,7 +144,10 @@ def main():
         print(f"INFO: Explicitly applied {label} delegate, and the model graph will be", end="")
         print(" completely executed by the delegate.")
     is_hot = "hot_us" in own and earlier >= own["hot_after"]
-    us = own["hot_us" if is_hot else "us"] / (int(flags["num_threads"]) if name == "xnnpack" else 1)
+    threads = flags["num_threads"] if name == "xnnpack" else 1
+    if name == "depute":
+        threads = flags["external_delegate_options"].removeprefix("num_threads:")
+    us = own["hot_us" if is_hot else "us"] / int(threads)
     is_polled = flags.get("report_peak_memory_footprint") == "true"
     us *= 1.5 if is_polled else 1
     (phone / "reading").write_text("70000" if is_hot else "35000")
@@ -112,7 +159,7 @@ def main():
     if is_polled:
         print("INFO: Overall peak memory footprint (MB) via periodic monitoring: 48.5")
     if "output_filepath" in flags and fault != "saves nothing":
-        save_outputs(flags, fault)
+        save_outputs(model or opened(flags), flags, fault)
     # The timed runs go on after one fails, and all of the above is still printed and saved.
     if fault in ("fails to invoke", "fails on an old phone"):
         print(f"ERROR: Node number 2 ({kernel}) failed to invoke.\nERROR: Benchmarking failed.")

@@ -1,1 +1,1 @@
-"""Trials on an Android phone: Google's delegates, in `benchmark_model`, over adb."""
+"""Trials on an Android phone, in `benchmark_model`, over adb."""

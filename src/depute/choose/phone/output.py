@@ -74,6 +74,15 @@ def is_unused(text: str) -> bool:
     return bool(re.search("will not be executed by|acceleration is unsupported", text))
 
 
+def why_external_is_unused(text: str) -> str | None:
+    """Only success is sure to be logged: a library that does not load is passed over in silence."""
+    if re.search(r"pplied EXTERNAL delegate, and the model graph will be (complete|partial)", text):
+        return None
+    if "EXTERNAL delegate is explicitly applied" in text:
+        return "it declined the model, and `adb logcat -d -s depute` says why"
+    return "benchmark_model did not load it: that takes a recent 64-bit build"
+
+
 def errors(text: str) -> str:
     lines = re.findall(r"^(?:ERROR: )+(.*\S)", text, re.MULTILINE)
     return " ".join(line for line in lines if line != "Benchmarking failed.")[-300:]

@@ -15,6 +15,8 @@ from depute.choose.trial.protocol import Trial, TrialError
 
 FOLDER = "/data/local/tmp/depute.trial"
 PROGRAM = f"{FOLDER}/benchmark_model"
+LIBRARY = f"{FOLDER}/libnet.so"
+WITH_LIBRARY = f"--external_delegate_path={LIBRARY}"
 
 # Android's, by number. Those of the host may differ.
 _SIGNALS = {
@@ -87,6 +89,8 @@ class BenchmarkModel(Trial):
         if status or output.has_failed(self.text) or not timings:
             self._adb.require_connected()
             raise self._failure(status)
+        if WITH_LIBRARY in self._flags and (cause := output.why_external_is_unused(self.text)):
+            raise TrialError("unavailable", f"the phone did not use it: {cause}")
         if output.is_unused(self.text):
             raise TrialError("unavailable", "the phone did not use it")
         self._timings = timings

@@ -5,16 +5,17 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from depute.choose.accuracy.compare import Criteria
-from depute.choose.candidates import FP16, Candidate, Configured, Requests
+from depute.choose.candidates import EXPORTED, FP16, Candidate, Configured, Requests
 from depute.choose.phone import output
 from depute.choose.phone.adb import Adb, Disconnected
 from depute.choose.phone.sensors import PhoneSensors
-from depute.choose.phone.tool import FOLDER, PROGRAM, BenchmarkModel
+from depute.choose.phone.tool import FOLDER, LIBRARY, PROGRAM, WITH_LIBRARY, BenchmarkModel
 from depute.choose.placement.predicting import predictions
 from depute.choose.placement.summary import share_warnings
 from depute.choose.results import Accuracy, Report
@@ -23,10 +24,13 @@ from depute.choose.trial.trials import Evaluation, Progress, Trials, with_accura
 from depute.choose.units import Duration
 from depute.choose.workload import Workload
 from depute.errors import InputError
+from depute.library import require_extra
 from depute.runtime.delegation.chain import listed, name_of
 
 _FLAGS = {
     "xnnpack": ["--use_xnnpack=true"],
+    # As in an app, XNNPACK takes what it leaves.
+    EXPORTED: [WITH_LIBRARY],
     "gpu": ["--use_gpu=true", "--gpu_precision_loss_allowed=false"],
     "gpu-fp16": ["--use_gpu=true", "--gpu_precision_loss_allowed=true"],
     "nnapi": ["--use_nnapi=true"],
@@ -112,35 +116,62 @@ class _PhoneTrials(Trials):
 
     def open(self, candidate: Candidate) -> BenchmarkModel:
         given = candidate.request.flags if isinstance(candidate.request, Configured) else {}
-        more = _AS_IN_AN_APP.get(candidate.name.removesuffix(FP16), {}) | given
+        more: dict[str, object] = _AS_IN_AN_APP.get(candidate.name.removesuffix(FP16), {}) | given
+        if candidate.name == EXPORTED:
+            more["external_delegate_options"] = f"num_threads:{candidate.threads}"
         own = [*_FLAGS[candidate.name], *(f"--{flag}={value}" for flag, value in more.items())]
         flags = [*self._flags, f"--num_threads={candidate.threads}", *own]
         return BenchmarkModel(self._adb, flags, self._deadline)
 
     def evaluate(self, candidate: Candidate, node_seconds: float = 0) -> Evaluation:
+        report = self._exported if candidate.name == EXPORTED else self._predicted(candidate)
+        if report.problem:
+            return Evaluation(report)
         self.progress(f"{candidate.name}: starting on the phone", None)
-        name = candidate.name.removesuffix(FP16)
-        (report,), _ = predictions(self.workload, [f"litert-{name}"], self._api_level)
-        report = replace(
-            report,
-            name=candidate.name,
-            device=f"LiteRT on {self._phone}; the nodes are {report.device}",
-            precision="float16" if candidate.name != name else "float32",
-            nodes=[replace(n, runs_on=candidate.name) if n.delegated else n for n in report.nodes],
-        )
         try:
             with closing(self.open(candidate)) as tool:
                 self._adb.shell("rm", "-f", _RESULTS)
                 start_up, _ = tool.start(f"--output_filepath={_RESULTS}")
         except TrialError as error:
             return Evaluation(replace(report, status=error.status, problem=error.problem))
-        report = replace(report, share=_share(report, tool.text, name))
+        if candidate.name != EXPORTED:  # that takes all that it was built for, or nothing
+            share = _share(report, tool.text, candidate.name.removesuffix(FP16))
+            report = replace(report, share=share)
         return Evaluation(
             self._compared(replace(report, warnings=share_warnings(report))), start_up
         )
 
     def require_runnable(self, reports: object) -> None:
         """Does nothing, since the phone's runtime may have operators that depute lacks."""
+
+    def _predicted(self, candidate: Candidate) -> Report:
+        name = candidate.name.removesuffix(FP16)
+        (report,), _ = predictions(self.workload, [f"litert-{name}"], self._api_level)
+        return replace(
+            report,
+            name=candidate.name,
+            device=f"LiteRT on {self._phone}; the nodes are {report.device}",
+            precision="float16" if candidate.name != name else "float32",
+            nodes=[replace(n, runs_on=candidate.name) if n.delegated else n for n in report.nodes],
+        )
+
+    @cached_property
+    def _exported(self) -> Report:
+        """Builds the delegate and copies it to the phone, once for all numbers of threads."""
+        try:
+            require_extra()
+        except ModuleNotFoundError as error:
+            return Report(EXPORTED, "unavailable", f"it is not available: {error}")
+        from depute.choose.phone import exported
+
+        self.progress(f"{EXPORTED}: building it for the phone", None)
+        abi = self._adb.read("getprop ro.product.cpu.abi").strip()
+        try:
+            library, report = exported.build(self.workload, abi, self._scratch / "library")
+        except TrialError as error:
+            return Report(EXPORTED, error.status, error.problem)
+        self._adb.push(library, LIBRARY)
+        return replace(report, device=f"LiteRT on {self._phone}; {report.device}")
 
     def _push(self, source: str | bytes, name: str) -> str:
         local = Path(source) if isinstance(source, str) else self._scratch / name

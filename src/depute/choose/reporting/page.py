@@ -8,6 +8,7 @@ from depute.choose.reporting import charts, tables, wording
 from depute.choose.reporting.graph import graph
 from depute.choose.reporting.markup import Palette, table
 from depute.choose.results import BenchResult, CheckResult, Measurement, Report, TuneResult
+from depute.files import visible
 from depute.html import tag
 
 Result = CheckResult | BenchResult | TuneResult
@@ -69,6 +70,10 @@ def _advice(result: Result) -> Iterator[Element | None]:
         code = tag("pre")
         code.text = each.code  # it is our own, and has lines
         yield from (tag("h2", wording.order(each)), table(tables.advice(each)), code)
+    if isinstance(result, TuneResult) and result.usage:
+        code = tag("pre")
+        code.text = "\n".join(map(visible, result.usage))
+        yield from (tag("h2", wording.USAGE.rstrip(":")), code)
 
 
 def _profiles(measurements: Sequence[Measurement]) -> Iterator[Element]:

@@ -19,6 +19,8 @@ from depute.choose.results import (
 from depute.model import Node
 from depute.targets.results import Advice
 
+USAGE = "Export it, and add it to the app's interpreter:"
+
 # An allowed error above this needs explaining.
 _SENSITIVE = 0.1
 _LONGEST_NAME = 60

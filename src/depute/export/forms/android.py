@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from depute.export.forms.app_code import class_prefix, escaped, float_literal
+from depute.export.forms.app_code import escaped, float_literal
 from depute.export.forms.package import Build, End, Package, filled
 from depute.library import toolchain
+from depute.library.app_names import adding_the_delegate, class_prefix, kotlin_package
 from depute.library.platforms import PLATFORMS, Platform
 
 _ABIS = {"arm64-v8a": PLATFORMS["android-arm64"], "x86_64": PLATFORMS["android-x86_64"]}
@@ -12,7 +13,7 @@ _ABIS = {"arm64-v8a": PLATFORMS["android-arm64"], "x86_64": PLATFORMS["android-x
 
 def pack(build: Build) -> Package:
     name = build.contents.name
-    package, prefix = _package(name), class_prefix(name)
+    package, prefix = kotlin_package(name), class_prefix(name)
     files: dict[str, str | Path] = {
         "build.gradle": filled("android/build.gradle", name, package=package),
         "consumer-rules.pro": filled("android/consumer-rules.pro", name, package=package),
@@ -32,7 +33,7 @@ def jni_library(build: Build, platform: Platform) -> Path:
     glue = filled(
         "android/jni.c",
         name,
-        mangled=_package(name).replace("_", "_1").replace(".", "_"),
+        mangled=kotlin_package(name).replace("_", "_1").replace(".", "_"),
         has_delegate=int(bool(build.contents.delegated)),
         has_standalone=int(build.contents.standalone is not None),
         inputs=len(build.ends()[0]),
@@ -40,10 +41,6 @@ def jni_library(build: Build, platform: Platform) -> Path:
     )
     (sources / "jni.c").write_text(glue, "ascii")
     return toolchain.shared(sources, platform, name, more=["jni.c"])[0]
-
-
-def _package(name: str) -> str:
-    return f"depute.lib{name}"  # the name by itself might be a keyword
 
 
 def _kotlin(build: Build) -> str:
@@ -56,7 +53,9 @@ def _kotlin(build: Build) -> str:
         classes.append(
             filled("android/Model.kt", name, Name=prefix, inputs=inputs, outputs=outputs)
         )
-    return filled("android/Library.kt", name, package=_package(name), classes="\n".join(classes))
+    return filled(
+        "android/Library.kt", name, package=kotlin_package(name), classes="\n".join(classes)
+    )
 
 
 def _tensor(end: End) -> str:
@@ -87,14 +86,13 @@ def _usage(build: Build) -> list[str]:
         lines += [
             "",
             "// With LiteRT, before the interpreter is made",
-            f"import {_package(name)}.{prefix}Delegate",
-            f"val delegate = {prefix}Delegate.create()?.also {{ options.addDelegate(it) }}",
+            *adding_the_delegate(name),
         ]
     if build.contents.standalone:
         lines += [
             "",
             "// With no runtime",
-            f"import {_package(name)}.{prefix}Model",
+            f"import {kotlin_package(name)}.{prefix}Model",
             f"val model = checkNotNull({prefix}Model.create(numThreads = 4))",
             f"val inputs = {prefix}Model.inputs.map {{ it.allocate() }}",
             f"val outputs = {prefix}Model.outputs.map {{ it.allocate() }}",

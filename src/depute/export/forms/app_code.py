@@ -1,14 +1,8 @@
-"""Names and literals, as both Kotlin and Swift write them."""
+"""Literals, as both Kotlin and Swift write them."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
-
-
-def class_prefix(name: str) -> str:
-    """`mobile_net` gives `MobileNet`. An underscore stays before a digit, as in `Resnet_50`."""
-    return re.sub("(?:^|_+)([A-Za-z])", lambda match: match[1].upper(), name)
 
 
 def escaped(text: str, escape: Callable[[str], str]) -> str:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depute.export.destination import MARK
-from depute.export.forms.app_code import class_prefix, escaped, float_literal
+from depute.export.forms.app_code import escaped, float_literal
 from depute.export.forms.package import Build, End, Package, filled
 from depute.library import toolchain
+from depute.library.app_names import class_prefix
 from depute.library.platforms import IOS, IOS_SIMULATORS, PLATFORMS, Platform
 
 _FAT_MAGIC, _FAT_ALIGNMENT_BITS = 0xCAFEBABE, 3
