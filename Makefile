@@ -34,13 +34,13 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A Python for QEMU to run, so that the slow tests can try the Arm kernels.
+# A Python for QEMU to run, so that the slow tests can try the Arm kernels and exported libraries.
 arm: $(ARM)/has-depute
 
 $(ARM)/has-depute: pyproject.toml .venv/has-dev
 	micromamba create -q -y -p $(ARM) -c conda-forge --platform linux-aarch64 python=3.11
 	$(BIN)/uv pip install -q --compile-bytecode --target $(ARM)/lib/python3.11/site-packages \
-		--python-platform aarch64-manylinux_2_28 --python-version 3.11 -e . pytest
+		--python-platform aarch64-manylinux_2_28 --python-version 3.11 -e ".[litert]" pytest
 	touch $@
 
 # Windows' Python, for the slow tests to run under Wine.
