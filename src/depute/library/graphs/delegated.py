@@ -48,12 +48,13 @@ class Delegated:
         if graph.guessed:  # a wrong guess could not be taken back
             graph = Resolver(model).resolve(index, shapes, None)
         resolved = {n.index: n for n in (*graph.nodes, *graph.folded) if n.subgraph == index}
-        reasons, self._relied_on = _reasons(stored, graph, resolved)
+        reasons, relied_on = _reasons(stored, graph, resolved)
+        self._relied_on = [resolved[node.index] for node in relied_on]
         self.taken = [node for node in stored.nodes if node not in reasons]
         self.left = [Obstacle(n.label, reasons[n]) for n in stored.nodes if n in reasons]
         self._subsets = subsets(stored, {*self.taken})
         self._takeovers = [_takeover(graph, resolved, subset) for subset in self._subsets]
-        self.tensors = _tensors(stored, self._relied_on, shapes)
+        self.tensors = _tensors(stored, relied_on, shapes)
         self.may_vary = (
             bool(graph.hosted)
             or any(node.kind not in _UNPACKING for node in graph.folded)
