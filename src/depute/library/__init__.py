@@ -4,13 +4,9 @@
 C that goes with them, and `toolchain.py` builds it all for one of `platforms.py`.
 """
 
-from importlib.util import find_spec
-
-from depute.errors import install_hint
+from depute.errors import require_installed
 
 
 def require_extra() -> None:
     """Raises `ModuleNotFoundError` if the rest of this package could not be imported or used."""
-    for module in ("ziglang", "xxhash", "llvmlite"):
-        if find_spec(module) is None:
-            raise ModuleNotFoundError(install_hint(module, '"depute[export]"'))
+    require_installed("ziglang>=0.17,<0.18", "xxhash>=3.4", "llvmlite>=0.45")
