@@ -9,6 +9,7 @@ from depute.library.contents import delegated
 from depute.library.graphs.offline import Refused
 from depute.model import Model, Signature, parse
 from depute.model.write import serialize
+from tests.library.test_standalone import growing
 from tests.runtime.test_control_flow import ROW, loop
 from tests.runtime.test_state import accumulator, lstm
 from tests.support import libraries
@@ -29,6 +30,18 @@ def network():
     g.type = "FLOAT32"
     sums = g.add("CUMSUM", real, g.constant(1))
     g.add("SOFTMAX", g.add("PACK", sums, real, values_count=2, axis=-1), beta=0.5)
+    return g
+
+
+def varying():
+    g = Graph(stale=True)
+    found = g.add(
+        "WHERE",
+        g.add("LESS", x := g.input([9]), g.input([9]), out=dict(type="BOOL")),
+        out=dict(type="INT64"),
+    )
+    g.add("EXP", g.add("CAST", found))
+    g.add("TANH", x)
     return g
 
 
@@ -106,9 +119,11 @@ def test_it_declines_the_same_graph_with_other_contents(library, change, capfd):
     ]
 
 
-def test_it_declines_another_model(library, capfd):
-    assert tried(library, lstm()) == 0
-    assert said(capfd) == ["depute: net takes nothing: it was exported from another model"]
+@pytest.mark.parametrize("kernels", ["BUILTIN_REF", "BUILTIN"])
+@pytest.mark.parametrize("make", [lstm, accumulator, growing, varying])
+def test_it_declines_another_model(library, make, kernels, capfd):
+    assert tried(library, make(), kernels=kernels) == 0
+    assert {*said(capfd)} == {"depute: net takes nothing: it was exported from another model"}
 
 
 def test_what_it_leaves_to_litert_may_change(library):
@@ -118,18 +133,47 @@ def test_what_it_leaves_to_litert_may_change(library):
     assert tried(library, g) == 4
 
 
-def test_it_steps_aside_for_a_resize_and_comes_back(library, capfd):
-    g = network()
-    app, ((x, one),) = InLiteRT(library, g.content()), g.feeds.items()
-    (first,) = g.run(app.interpreter)
-    app.interpreter.resize_tensor_input(0, [2, 6, 6, 8])
-    g.feeds[x] = np.concatenate([one, one])
-    np.testing.assert_allclose(g.run(app.interpreter)[0], np.concatenate([first, first]), atol=2e-2)
-    assert app.nodes_taken == 4 and "input shapes" in said(capfd)[0]
-    app.interpreter.resize_tensor_input(0, one.shape)
-    g.feeds[x] = one
-    np.testing.assert_array_equal(g.run(app.interpreter)[0], first)
-    assert app.nodes_taken == 8
+def resized(g, interpreter, batch):
+    ((x, values),) = g.feeds.items()
+    g.feeds[x] = g.values(replace(x, shape=(batch, *values.shape[1:])))
+    interpreter.resize_tensor_input(x.index, g.feeds[x].shape)
+    return g.run(interpreter)
+
+
+@pytest.mark.parametrize("kernels", ["BUILTIN_REF", "BUILTIN"])
+def test_it_falls_back_for_a_resized_input_and_comes_back(library, kernels, capfd):
+    g, twin = network(), network()
+    app, peer = InLiteRT(library, g.content(), kernels=kernels), litert(g.content())
+    for batch, lines in [(1, 0), (3, 1), (1, 0), (2, 0)]:
+        got, wanted = resized(g, app.interpreter, batch), resized(twin, peer, batch)
+        np.testing.assert_allclose(got, wanted, atol=2e-2)
+        assert ["plain kernels" in line for line in said(capfd)] == [True] * lines
+    assert app.nodes_taken == 4
+
+
+@slow
+def test_a_resize_with_constants_that_other_partitions_make(tmp_path):
+    def make():
+        g = Graph(stale=True)
+        x = g.input([1, 4])
+        half = g.add("DEQUANTIZE", g.random_constant([4], type="FLOAT16"))
+        shape = g.add("SHAPE", x, out=dict(type="INT32"), out_type="INT32")
+        sums = g.add("CUMSUM", g.add("MUL", x, half), g.constant(1))
+        g.add("RESHAPE", g.add("TANH", g.add("ADD", sums, half)), shape)
+        return g
+
+    g, twin = make(), make()
+    app = InLiteRT(built(tmp_path, g.content(), standalone=False), g.content())
+    for batch in (1, 5, 1, 900, 2):
+        assert_close(resized(g, app.interpreter, batch), resized(twin, litert(g.content()), batch))
+    assert app.nodes_taken == 6
+
+
+def test_it_declines_a_file_with_another_input_shape(library, capfd):
+    with_tensor(g := network(), 0, shape=(2, 6, 6, 8))
+    g.feeds = {x: g.values(x) for x in g.feeds}
+    assert tried(library, g) == 0
+    assert "input shapes" in said(capfd)[0]
 
 
 def test_it_declines_where_litert_would_divide_it_otherwise(library, capfd):
@@ -195,22 +239,15 @@ def test_variables_and_loops_are_left_to_litert(tmp_path, capfd):
     path = built(tmp_path, g.content(), standalone=False)
     assert tried(path, g) == 1
     assert not said(capfd)
-    resized = InLiteRT(path, g.content())
-    resized.interpreter.resize_tensor_input(1, [4])
+    app = InLiteRT(path, g.content())
+    app.interpreter.resize_tensor_input(1, [4])
     with pytest.raises(RuntimeError, match="net: it was exported for other shapes"):
-        resized.interpreter.allocate_tensors()
+        app.interpreter.allocate_tensors()
 
 
 @slow
 def test_what_follows_a_shape_that_varies_is_left_to_litert(tmp_path):
-    g = Graph(stale=True)
-    found = g.add(
-        "WHERE",
-        g.add("LESS", x := g.input([9]), g.input([9]), out=dict(type="BOOL")),
-        out=dict(type="INT64"),
-    )
-    g.add("EXP", g.add("CAST", found))
-    g.add("TANH", x)
+    g = varying()
     assert tried(built(tmp_path, g.content(), standalone=False), g) == 2
 
 

@@ -42,7 +42,7 @@ def contents_for(
         keys = ", ".join(each.key for each in model.signatures)
         notes.append(f"the standalone model is the first subgraph; --signature picks one of {keys}")
     contents = Contents(name, model, whole, graphs)
-    if graphs and contents.may_vary:
+    if graphs and not contents.falls_back:
         notes.append("LiteRT reports an error if the app resizes an input under this delegate")
     if graphs and whole:
         notes.append("the library holds the weights; for the delegate alone, add --no-standalone")

@@ -35,10 +35,10 @@ class Contents:
     delegated: Sequence[Delegated] = ()
 
     @property
-    def may_vary(self) -> bool:
-        """Whether the delegate has to accept tensors whose shapes vary. Then it sees no resize."""
+    def falls_back(self) -> bool:
+        """Whether the delegate runs LiteRT's own kernels on a resized input, or has to fail."""
         has_callees = len(self.delegated) < len(self.model.subgraphs)
-        return has_callees or any(graph.may_vary for graph in self.delegated)
+        return not has_callees and all(graph.falls_back for graph in self.delegated)
 
 
 def delegated(model: Model, shapes: Mapping[int, Mapping[int, Shape]]) -> list[Delegated]:

@@ -45,7 +45,7 @@ def _settings(contents: Contents) -> list[str]:
         NAME=contents.name,
         HAS_STANDALONE=int(contents.standalone is not None),
         HAS_DELEGATE=int(bool(contents.delegated)),
-        MAY_VARY=int(contents.may_vary),
+        FALLS_BACK=int(contents.falls_back),
         MAX_PASSES=MAX_PASSES,
     )
     return [f"#define {name} {value}" for name, value in defined.items()]
@@ -97,7 +97,7 @@ class _Payload:
             store = Store(self.data, derivations, lambda t: Address(Slot.TENSORS + t.index))
             lines.append(f"static const Plans plans{number} = {self._plans(store, graph.write)};")
             *hashes, recipe = graph.fingerprint()
-            counts = len(graph.stored.tensors), len(graph.taken), graph.partition_count
+            counts = len(graph.stored.tensors), len(graph.stored.nodes), graph.partition_count
             hashes = [fingerprint.of_structure(graph.stored), *hashes]
             numbers = _braces(self.data.numbers(recipe))
             graphs.append(_braces([*map(hex, hashes), *counts, numbers, f"plans{number}"]))

@@ -1,12 +1,9 @@
 """The nodes of one subgraph that the delegate takes from LiteRT, and how it knows that subgraph."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from depute import ops
 from depute.library.graphs import fingerprint, options
 from depute.library.graphs.offline import planned, refusal
 from depute.library.graphs.subsets import Subset, has_side_effect, subsets
@@ -17,9 +14,6 @@ from depute.runtime.delegate import Partition
 from depute.runtime.report import Obstacle
 from depute.runtime.resolve.resolved import Resolved
 from depute.runtime.resolve.resolver import Resolver
-
-# LiteRT knows the shapes of what these make before it runs.
-_UNPACKING = "DEQUANTIZE", "DENSIFY"
 
 
 @dataclass(frozen=True)
@@ -34,12 +28,13 @@ class Takeover:
 
 
 class Delegated:
-    """
+    """Works out what the delegate takes. `shapes` are those of the inputs, by tensor index.
+
     Attributes:
         taken: The file's nodes that the delegate replaces.
         left: Each of the others, with the reason.
         tensors: The file's tensors that the library relies on, and so checks.
-        may_vary: Whether LiteRT may find a tensor whose shape is known only as it runs.
+        falls_back: Whether LiteRT can keep its own kernels ready, for when an input is resized.
     """
 
     def __init__(self, model: Model, index: int, shapes: Mapping[int, Shape]) -> None:
@@ -54,26 +49,24 @@ class Delegated:
         self.left = [Obstacle(n.label, reasons[n]) for n in stored.nodes if n in reasons]
         self._subsets = subsets(stored, {*self.taken})
         self._takeovers = [_takeover(graph, resolved, subset) for subset in self._subsets]
-        self.tensors = _tensors(stored, relied_on, shapes)
-        self.may_vary = (
-            bool(graph.hosted)
-            or any(node.kind not in _UNPACKING for node in graph.folded)
-            or any(map(ops.why_unknown, stored.nodes))
-            or any(tensor.dtype.hasobject for tensor in graph.tensors if tensor.data is None)
-        )
+        self.tensors = _tensors(stored, relied_on)
+        self._shapes = {t: graph.tensors[t.index].shape for t in stored.inputs}
+        # LiteRT's own kernels refuse some of the weights under 8 bits that XNNPACK takes.
+        self.falls_back = not graph.hosted and not any(t.is_opaque for t in stored.tensors)
 
     def fingerprint(self) -> tuple[int, int, list[int]]:
         """Returns the hashes of the tensors and the partitions, and the recipe of `delegate.h`."""
-        made = {tensor.index for node in self.stored.nodes for tensor in node.outputs}
-        shaped = {tensor.index for tensor in self.tensors} - made
-        of_tensors, listed = fingerprint.of_tensors(self.tensors, shaped)
-        lists = (x for s in self._subsets for x in ([node.index for node in s.nodes], s.outputs))
-        recipe = [*fingerprint.options_recipe(self._relied_on), *listed]
-        recipe += np.diff([node.index for node in self.taken], prepend=0).tolist()
-        for each in self._takeovers:
-            recipe.append(len(each.indices))
+        recipe = [len(self._shapes)]
+        for tensor, shape in self._shapes.items():
+            recipe += tensor.index, *_counted(shape), *_counted(tensor.shape)
+        of_tensors, listed = fingerprint.of_tensors(self.tensors)
+        recipe += *fingerprint.options_recipe(self._relied_on), *listed
+        lists = []
+        for subset, each in zip(self._subsets, self._takeovers, strict=True):
+            lists += [[node.index for node in subset.nodes], subset.outputs]
+            recipe += *_counted(lists[-2]), len(each.indices)
             for tensor, index in each.indices.items():
-                recipe += index, tensor in each.partition.outputs, len(tensor.shape), *tensor.shape
+                recipe += index, tensor in each.partition.outputs, *_counted(tensor.shape)
         return of_tensors, fingerprint.of_lists(lists), recipe
 
     @property
@@ -143,9 +136,12 @@ def _takeover(graph: Resolved, resolved: Mapping[int, Node], subset: Subset) -> 
     return Takeover(partition, inputs | outputs, commits)
 
 
-def _tensors(stored: Subgraph, nodes: list[Node], shapes: Mapping[int, Shape]) -> list[Tensor]:
+def _tensors(stored: Subgraph, nodes: list[Node]) -> list[Tensor]:
     found = {*stored.inputs, *(t for n in nodes for t in (*n.inputs, *n.outputs, *n.intermediates))}
     blocks = [t.quantization.blocks for t in found if t.quantization and t.quantization.blocks]
     grids = {index for each in blocks for index in (each.scales, each.zero_points or -1)}
-    listed = (t for t in stored.tensors if t in found or t.index in grids)
-    return [replace(t, shape=shapes[t.index]) if t.index in shapes else t for t in listed]
+    return [t for t in stored.tensors if t in found or t.index in grids]
+
+
+def _counted(values: Sequence[int]) -> list[int]:
+    return [len(values), *values]

@@ -35,11 +35,11 @@ def options_recipe(nodes: Iterable[Node]) -> list[int]:
     return _recipe(rows.reshape(-1, 5))
 
 
-def of_tensors(tensors: Sequence[Tensor], shaped: set[int]) -> tuple[int, list[int]]:
-    """Returns the hash and its recipe. Shapes count for constants and the indices in `shaped`."""
+def of_tensors(tensors: Sequence[Tensor]) -> tuple[int, list[int]]:
+    """Returns the hash and its recipe. Only the shapes of constants count."""
     result, rows = 0, []
     for tensor in tensors:
-        size = (0 if tensor.index in shaped else -1) if tensor.data is None else tensor.data.nbytes
+        size = -1 if tensor.data is None else tensor.data.nbytes
         rows.append((tensor.index, size))
         result = _of_tensor(result, tensor, size)
     return result, _recipe(np.array(rows, np.int64).reshape(-1, 2))

@@ -1,19 +1,5 @@
 /* The LiteRT delegate. It takes a graph only if that is one of `graphs`, weights and all. */
 
-typedef struct Takeover Takeover;
-
-/* One partition. `tensors` is its part of the recipe: how many it reads and writes, and for each its
- * index, whether it is an output, its rank and its extents. */
-typedef struct { Takeover *takeover; const int64_t *tensors; } Kernel;
-
-/* One graph of one interpreter. It lasts until LiteRT has freed the last of its kernels. */
-struct Takeover {
-  Instance instance;
-  int64_t *recipe;
-  int users, given;
-  Kernel kernels[];
-};
-
 typedef struct {
   Delegate base;
   int threads;
@@ -31,58 +17,11 @@ static const char OTHER_PARTITIONS[] =
     TEXT(NAME) " takes nothing: LiteRT's options make it divide the graph in another way";
 static const char NOT_FIRST[] = TEXT(NAME) " takes nothing: another delegate came before it";
 
-static void let_go(Takeover *takeover) {
-  if (--takeover->users) return;
-  close_instance(&takeover->instance);
-  free(takeover->recipe), free(takeover);
-}
-
 static void *start_kernel(Context *context, const char *parameters, size_t size) {
   (void)context, (void)size;
   Takeover *takeover = ((OwnDelegate *)((const DelegateParams *)parameters)->delegate)->current;
   takeover->users++;
   return &takeover->kernels[takeover->given++];
-}
-
-static void end_kernel(Context *context, void *kernel) { (void)context, let_go(((Kernel *)kernel)->takeover); }
-
-static int fail(Context *context, const char *fault) {
-  context->report_error(context, "%s: %s", TEXT(NAME), fault);
-  return LITERT_ERROR;
-}
-
-static bool has_shape(const Tensor *tensor, const int64_t *shape) {
-  bool is_same = tensor->dims && tensor->dims->size == shape[0];
-  for (int i = 0; is_same && i < shape[0]; i++) is_same = tensor->dims->data[i] == shape[1 + i];
-  return is_same;
-}
-
-static int prepare_kernel(Context *context, Node *node) {
-  const int64_t *tensors = ((Kernel *)node->user_data)->tensors, *entry = tensors + 1;
-  for (int64_t left = tensors[0]; left--; entry += 3 + entry[2]) {
-    Tensor *tensor = &context->tensors[entry[0]];
-    if (has_shape(tensor, entry + 2)) continue;
-    if (!entry[1]) return fail(context, "it was exported for other shapes: resize without this delegate");
-    IntArray *dims = calloc(1 + entry[2], sizeof(int)); /* LiteRT frees it */
-    if (!dims) return fail(context, NO_MEMORY);
-    for (; dims->size < entry[2]; dims->size++) dims->data[dims->size] = (int)entry[3 + dims->size];
-    if (context->resize_tensor(context, tensor, dims)) return LITERT_ERROR;
-  }
-  return LITERT_OK;
-}
-
-static int invoke_kernel(Context *context, Node *node) {
-  Kernel *kernel = node->user_data;
-  Instance *instance = &kernel->takeover->instance;
-  const int64_t *entry = kernel->tensors + 1;
-  for (int64_t left = kernel->tensors[0]; left--; entry += 3 + entry[2]) {
-    const Tensor *tensor = &context->tensors[entry[0]];
-    if (!has_shape(tensor, entry + 2) || (tensor->bytes && !tensor->data))
-      return fail(context, "a tensor has another shape than it was exported for, or no memory");
-    instance->machine->slots[TENSORS + entry[0]] = (uintptr_t)tensor->data;
-  }
-  const char *fault = call_routine(instance, kernel - kernel->takeover->kernels);
-  return fault ? fail(context, fault) : LITERT_OK;
 }
 
 /* Kernels were compiled for the partitions that LiteRT's algorithm gives by default. */
@@ -96,16 +35,20 @@ static bool divides_as_expected(Context *context, const IntArray *nodes, const G
 }
 
 /* Does all that can fail while LiteRT's graph is still as it was. Returns why it cannot be taken. */
-static const char *get_ready(Takeover *takeover, IntArray *nodes, Context *context, const Graph *graph, int threads) {
-  const int64_t *next = takeover->recipe = read_numbers(&graph->recipe);
-  if (!next || !give_slots(&takeover->instance, graph->tensor_count)) return NO_MEMORY;
+static const char *get_ready(Takeover *takeover, IntArray *nodes, Context *context, int threads) {
+  const Graph *graph = takeover->graph;
+  const int64_t *next = takeover->inputs = takeover->recipe = read_numbers(&graph->recipe);
+  takeover->hidden_counts = calloc(graph->node_count, sizeof(int));
+  if (!next || !takeover->hidden_counts || !give_slots(&takeover->instance, graph->tensor_count)) return NO_MEMORY;
+  if (!inputs_fit(context, next, true)) return OTHER_CONTENTS;
+  for (int64_t left = *next++; left--;) next = after(after(next + 1));
   if (!has_options(context, &next) || hash_tensors(context, &next) != graph->tensors) return OTHER_CONTENTS;
-  for (int index = 0; nodes->size < graph->node_count;) nodes->data[nodes->size++] = index += (int)*next++;
-  if (!divides_as_expected(context, nodes, graph)) return OTHER_PARTITIONS;
   for (int i = 0; i < graph->partition_count; i++) {
-    takeover->kernels[i] = (Kernel){takeover, next};
-    for (int64_t left = *next++; left--;) next += 3 + next[2];
+    takeover->kernels[i] = (Kernel){takeover, next, after(next)};
+    for (int64_t left = *next++; left--;) nodes->data[nodes->size++] = (int)*next++;
+    for (int64_t left = *next++; left--;) next = after(next + 2);
   }
+  if (!divides_as_expected(context, nodes, graph)) return OTHER_PARTITIONS;
   for (int i = 0; i < graph->tensor_count; i++) /* constants stay where they are */
     takeover->instance.machine->slots[TENSORS + i] = (uintptr_t)context->tensors[i].data;
   return open_instance(&takeover->instance, graph->plans, threads);
@@ -116,8 +59,8 @@ static const char *take_over(OwnDelegate *self, Context *context, const Graph *g
   Takeover *takeover = calloc(1, sizeof *takeover + graph->partition_count * sizeof(Kernel));
   IntArray *nodes = calloc(1 + graph->node_count, sizeof(int));
   if (!takeover || !nodes) return free(takeover), free(nodes), NO_MEMORY;
-  takeover->users = 1;
-  const char *reason = get_ready(takeover, nodes, context, graph, self->threads ? self->threads : context->recommended_threads);
+  takeover->graph = graph, takeover->get_node = context->get_node, takeover->users = 1;
+  const char *reason = get_ready(takeover, nodes, context, self->threads ? self->threads : context->recommended_threads);
   if (!reason) {
     Registration kernel = {.init = start_kernel, .free = end_kernel, .prepare = prepare_kernel,
                            .invoke = invoke_kernel, .custom_name = "depute " TEXT(NAME), .version = 1};
@@ -131,7 +74,7 @@ static const char *take_over(OwnDelegate *self, Context *context, const Graph *g
   return reason;
 }
 
-/* LiteRT calls it for each subgraph, and again after a resize. To decline is no failure. */
+/* LiteRT calls it for each subgraph. To decline is no failure. */
 static int prepare_delegate(Context *context, Delegate *delegate) {
   IntArray *nodes;
   int status = context->get_execution_plan(context, &nodes);
@@ -142,7 +85,7 @@ static int prepare_delegate(Context *context, Delegate *delegate) {
     if (nodes->data[i] != i) reason = NOT_FIRST;
   for (const Graph *graph = graphs; reason && graph < graphs + COUNT(graphs); graph++) {
     if (graph->structure != structure || (size_t)graph->tensor_count > context->tensor_count) continue;
-    reason = graph->node_count ? take_over((OwnDelegate *)delegate, context, graph, &status) : NULL;
+    reason = graph->partition_count ? take_over((OwnDelegate *)delegate, context, graph, &status) : NULL;
   }
   if (reason) warn(reason == NO_MEMORY ? TEXT(NAME) " takes nothing: there is not enough memory" : reason);
   return status;
@@ -151,7 +94,9 @@ static int prepare_delegate(Context *context, Delegate *delegate) {
 EXPORTED Delegate *PUBLIC(_delegate_create)(int num_threads) {
   OwnDelegate *self = calloc(1, sizeof *self);
   if (!self) return NULL;
-  self->base = (Delegate){.data = self, .prepare = prepare_delegate, .flags = MAY_VARY * ALLOWS_DYNAMIC_TENSORS};
+  /* Without the first, LiteRT would fail on a model whose shapes vary before it could decline. */
+  int flags = ALLOWS_DYNAMIC_TENSORS | FALLS_BACK * REQUIRES_PROPAGATED_SHAPES;
+  self->base = (Delegate){.data = self, .prepare = prepare_delegate, .flags = flags};
   self->threads = num_threads > 0 ? num_threads : 0;
   start_lock(&self->lock, &self->unused);
   return &self->base;

@@ -42,7 +42,7 @@ static uint64_t hash_sparsity(uint64_t hash, const Sparsity *sparsity) {
   return hash;
 }
 
-/* `size` is that of a constant's bytes. It is 0 for an input, and -1 if the shape does not count. */
+/* `size` is that of a constant's bytes, and -1 for any other tensor. */
 static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor, int64_t size) {
   hash = hash_ints(hash, (int[]){tensor->type, tensor->is_variable, tensor->quantization.type}, 3);
   hash = hash_quantization(hash, tensor);

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef Plan Plans[][2];
 
-/* A subgraph that the delegate knows. It takes `node_count` of its nodes, which may be none. */
+/* A subgraph that the delegate knows. With no partition, it takes nothing of it. */
 typedef struct {
   uint64_t structure, tensors, partitions; /* hashes */
   int tensor_count, node_count, partition_count;
@@ -57,5 +57,6 @@ extern const uint8_t library_data[] __attribute__((visibility("hidden")));
 #include "litert.h"
 #include "xxh64.h"
 #include "fingerprint.h"
+#include "kernel.h"
 #include "delegate.h"
 #endif

@@ -2,9 +2,9 @@
  * declared in LiteRT's `tflite/core/c/common.h`, and only ever grow at the end. */
 
 enum { LITERT_OK, LITERT_ERROR };
-enum { READ_ONLY = 1 };                       /* of TfLiteAllocationType */
-enum { AFFINE = 1, BLOCKWISE = 2 };           /* of TfLiteQuantizationType */
-enum { ALLOWS_DYNAMIC_TENSORS = 1 };          /* of TfLiteDelegateFlags */
+enum { READ_ONLY = 1, DYNAMIC = 4 };                                 /* of TfLiteAllocationType */
+enum { AFFINE = 1, BLOCKWISE = 2 };                                  /* of TfLiteQuantizationType */
+enum { ALLOWS_DYNAMIC_TENSORS = 1, REQUIRES_PROPAGATED_SHAPES = 2 }; /* of TfLiteDelegateFlags */
 
 typedef struct Context Context;
 typedef struct Delegate Delegate;
