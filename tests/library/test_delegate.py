@@ -13,6 +13,7 @@ from tests.library.test_standalone import growing
 from tests.runtime.test_control_flow import ROW, loop
 from tests.runtime.test_state import accumulator, lstm
 from tests.support import libraries
+from tests.support.cases import instances
 from tests.support.graphs import Graph, assert_close, grid
 from tests.support.libraries import InLiteRT, built
 from tests.support.peer import litert
@@ -124,6 +125,13 @@ def test_it_declines_the_same_graph_with_other_contents(library, change, capfd):
 def test_it_declines_another_model(library, make, kernels, capfd):
     assert tried(library, make(), kernels=kernels) == 0
     assert {*said(capfd)} == {"depute: net takes nothing: it was exported from another model"}
+
+
+def test_it_declines_a_model_that_only_xnnpack_can_run(library):
+    (g,) = instances("Convolution2DTransposeBias", "FLOAT32", 1)
+    app = InLiteRT(library, g.content(), kernels="BUILTIN")
+    assert_close(g.run(app.interpreter), g.run(litert(g.content(), "BUILTIN")))
+    assert app.nodes_taken == 0
 
 
 def test_what_it_leaves_to_litert_may_change(library):

@@ -49,11 +49,12 @@ def runs_in_litert(case, seed):
     try:
         for kernels in KERNELS:
             (peer := litert(g.content(), kernels)).allocate_tensors()
-            shapes = [tuple(details["shape"]) for details in peer.get_output_details()]
-            results = g.run(peer)
+            for details in peer.get_output_details():
+                peer.get_tensor(details["index"])  # raises if it has no memory yet
+            g.run(peer)
     except (RuntimeError, ValueError):
         return False
-    return shapes == [x.shape for x in results]
+    return True
 
 
 @pytest.mark.parametrize("group", [*range(GROUPS), "the rest"])

@@ -51,8 +51,7 @@ class Delegated:
         self._takeovers = [_takeover(graph, resolved, subset) for subset in self._subsets]
         self.tensors = _tensors(stored, relied_on)
         self._shapes = {t: graph.tensors[t.index].shape for t in stored.inputs}
-        # LiteRT's own kernels refuse some of the weights under 8 bits that XNNPACK takes.
-        self.falls_back = not graph.hosted and not any(t.is_opaque for t in stored.tensors)
+        self.falls_back = not graph.hosted and not _may_need_a_delegate(stored, graph)
 
     def fingerprint(self) -> tuple[int, int, list[int]]:
         """Returns the hashes of the tensors and the partitions, and the recipe of `delegate.h`."""
@@ -119,6 +118,16 @@ def _reasons(
         if own in reasons:
             needed.update(own.inputs)
     return reasons, relied_on
+
+
+def _may_need_a_delegate(stored: Subgraph, graph: Resolved) -> bool:
+    """XNNPACK or Flex runs some of these, and LiteRT's own kernels would fail to prepare them."""
+    custom = {node.op for node in stored.nodes if node.custom_options is not None}
+    return (
+        bool(custom - {"TFLite_Detection_PostProcess"})
+        or any(tensor.is_opaque for tensor in stored.tensors)
+        or any(tensor.type == "FLOAT16" and tensor.data is None for tensor in graph.tensors)
+    )
 
 
 def _takeover(graph: Resolved, resolved: Mapping[int, Node], subset: Subset) -> Takeover:

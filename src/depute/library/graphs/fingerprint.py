@@ -21,12 +21,14 @@ def of_lists(lists: Iterable[Sequence[int] | np.ndarray], seed: int = 0) -> int:
 
 def of_structure(subgraph: Subgraph) -> int:
     """The operators, and which tensors they read and write."""
-    lists: list[Sequence[int]] = [range(len(subgraph.nodes))]
+    seed = of_lists([range(len(subgraph.nodes))])
     for node in subgraph.nodes:
-        lists.append([OPERATORS.index(node.op if node.custom_options is None else "CUSTOM")])
+        code = OPERATORS.index(node.op if node.custom_options is None else "CUSTOM")
         groups = node.operands, node.outputs, node.intermediates
-        lists += ([tensor.index if tensor else -1 for tensor in group] for group in groups)
-    return of_lists(lists)
+        seed = of_lists([[code], *([t.index if t else -1 for t in each] for each in groups)], seed)
+        if node.custom_options is not None:
+            seed = xxh64_intdigest(node.custom_options, xxh64_intdigest(node.op.encode(), seed))
+    return seed
 
 
 def options_recipe(nodes: Iterable[Node]) -> list[int]:

@@ -64,12 +64,13 @@ class Field(NamedTuple):
 
 
 def are_known(node: Node) -> bool:
-    return node.custom_options is None and (node.op in _FIELDS or node.op not in option_tables())
+    """A custom operator's are bytes, which the hash of the structure has."""
+    return node.kind in _FIELDS or node.kind not in option_tables()
 
 
 def fields(node: Node) -> Iterator[Field]:
     offset = 0
-    for name in _FIELDS.get(node.op, ()):
+    for name in _FIELDS.get(node.kind, ()):
         (kind,) = (field.type for field in option_tables()[node.op].fields if field.name == name)
         value, size = node.options[name], 1 if kind == "bool" else 4
         offset += -offset % size

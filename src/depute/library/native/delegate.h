@@ -3,6 +3,7 @@
 typedef struct {
   Delegate base;
   int threads;
+  bool falls_back;
   atomic_int nodes_taken;
   /* Held while a graph is taken over, since a kernel finds its takeover only here. */
   Lock lock;
@@ -60,12 +61,15 @@ static const char *take_over(OwnDelegate *self, Context *context, const Graph *g
   IntArray *nodes = calloc(1 + graph->node_count, sizeof(int));
   if (!takeover || !nodes) return free(takeover), free(nodes), NO_MEMORY;
   takeover->graph = graph, takeover->get_node = context->get_node, takeover->users = 1;
+  takeover->falls_back = self->falls_back;
   const char *reason = get_ready(takeover, nodes, context, self->threads ? self->threads : context->recommended_threads);
   if (!reason) {
     Registration kernel = {.init = start_kernel, .free = end_kernel, .prepare = prepare_kernel,
                            .invoke = invoke_kernel, .custom_name = "depute " TEXT(NAME), .version = 1};
     acquire(&self->lock);
     self->current = takeover;
+    /* Not before now, since LiteRT's own kernels may be unable to prepare another model. */
+    if (self->falls_back) self->base.flags |= REQUIRES_PROPAGATED_SHAPES;
     *status = context->replace_nodes(context, kernel, nodes, &self->base);
     release(&self->lock);
     if (*status == LITERT_OK) self->nodes_taken += nodes->size;
@@ -94,9 +98,9 @@ static int prepare_delegate(Context *context, Delegate *delegate) {
 EXPORTED Delegate *PUBLIC(_delegate_create)(int num_threads) {
   OwnDelegate *self = calloc(1, sizeof *self);
   if (!self) return NULL;
-  /* Without the first, LiteRT would fail on a model whose shapes vary before it could decline. */
-  int flags = ALLOWS_DYNAMIC_TENSORS | FALLS_BACK * REQUIRES_PROPAGATED_SHAPES;
-  self->base = (Delegate){.data = self, .prepare = prepare_delegate, .flags = flags};
+  /* Without the flag, LiteRT would fail on a model whose shapes vary before this could decline it. */
+  self->base = (Delegate){.data = self, .prepare = prepare_delegate, .flags = ALLOWS_DYNAMIC_TENSORS};
+  self->falls_back = FALLS_BACK;
   self->threads = num_threads > 0 ? num_threads : 0;
   start_lock(&self->lock, &self->unused);
   return &self->base;
@@ -131,7 +135,10 @@ EXPORTED Delegate *tflite_plugin_create_delegate(const char *const *keys, const 
       return NULL;
     }
   }
-  return PUBLIC(_delegate_create)(threads);
+  Delegate *delegate = PUBLIC(_delegate_create)(threads);
+  /* Only TfLiteExternalDelegateCreate gives no reporter. It copies the flags, and misses a change. */
+  if (delegate && !report_error) ((OwnDelegate *)delegate)->falls_back = false;
+  return delegate;
 }
 
 EXPORTED void tflite_plugin_destroy_delegate(Delegate *delegate) { PUBLIC(_delegate_destroy)(delegate); }

@@ -18,6 +18,10 @@ static uint64_t hash_structure(Context *context, const IntArray *nodes) {
     if (context->get_node(context, nodes->data[i], &node, &registration)) return 0;
     hash = hash_ints(hash, &registration->builtin_code, 1);
     hash = hash_array(hash_array(hash_array(hash, node->inputs), node->outputs), node->intermediates);
+    if (registration->builtin_code == CUSTOM && registration->custom_name) {
+      hash = xxh64(registration->custom_name, strlen(registration->custom_name), hash);
+      hash = xxh64(node->custom_options, node->custom_options ? node->custom_options_size : 0, hash);
+    }
   }
   return hash;
 }

@@ -19,7 +19,7 @@ struct Takeover {
   int (*get_node)(Context *, int, Node **, Registration **); /* LiteRT shows it only for a while */
   int *hidden_counts; /* for each node */
   int users, given;
-  bool is_resized, has_warned;
+  bool falls_back, is_resized, has_warned;
   Kernel kernels[];
 };
 
@@ -69,13 +69,13 @@ static Replaced replaced(Context *context, const Takeover *takeover, int64_t ind
 
 /* LiteRT prepares the replaced nodes too, as far as the first whose result has no shape yet. */
 static bool are_all_prepared(Context *context, const Takeover *takeover) {
-  for (int i = 0; FALLS_BACK && i < takeover->graph->node_count; i++) {
+  for (int i = 0; takeover->falls_back && i < takeover->graph->node_count; i++) {
     Replaced each = replaced(context, takeover, i);
     if (!each.registration->invoke) return false;
     for (int j = 0; j < each.node->outputs->size; j++)
       if (context->tensors[each.node->outputs->data[j]].allocation_type == DYNAMIC) return false;
   }
-  return FALLS_BACK;
+  return takeover->falls_back;
 }
 
 /* Counts the tensors that only the replaced nodes use, and lists them if there is a `list`. */
@@ -98,21 +98,33 @@ static int list_inner_tensors(Context *context, const Node *own, int *list) {
 
 static const char OTHER_SHAPES[] = "it was exported for other shapes: resize without this delegate";
 
-/* As its own temporaries, LiteRT gives those tensors memory. It would take that away again from the
- * temporaries of a replaced node, so those are hidden, except while the node runs. */
+/* As its own temporaries, LiteRT gives those tensors memory. */
 static int prepare_replaced(Context *context, Node *own) {
-  const Kernel *kernel = own->user_data;
-  if (!are_all_prepared(context, kernel->takeover)) return fail(context, OTHER_SHAPES);
+  if (!are_all_prepared(context, ((Kernel *)own->user_data)->takeover)) return fail(context, OTHER_SHAPES);
   IntArray *temporaries = calloc(1 + list_inner_tensors(context, own, NULL), sizeof(int));
   if (!temporaries) return fail(context, NO_MEMORY);
   temporaries->size = list_inner_tensors(context, own, temporaries->data);
   free(own->temporaries);
   own->temporaries = temporaries; /* LiteRT frees it */
+  return LITERT_OK;
+}
+
+/* LiteRT would take a replaced node's temporaries to be unused, and set their sizes to 0 for good. */
+static void hide_temporaries(Context *context, const Kernel *kernel) {
   for (const int64_t *index = kernel->nodes + 1; index < after(kernel->nodes); index++) {
     IntArray *hidden = replaced(context, kernel->takeover, *index).node->temporaries;
     kernel->takeover->hidden_counts[*index] = hidden->size, hidden->size = 0;
   }
-  return LITERT_OK;
+}
+
+/* Whether each that is in an arena and has elements has memory too. LiteRT's kernels do not look. */
+static bool have_memory(const Context *context, const IntArray *indices) {
+  for (int i = 0; i < indices->size; i++) {
+    const Tensor *tensor = &context->tensors[indices->data[i]];
+    bool is_in_arena = tensor->allocation_type == ARENA || tensor->allocation_type == PERSISTENT_ARENA;
+    if (is_in_arena && !tensor->data && tensor->dims && tensor->dims->size && !contains(tensor->dims, 0)) return false;
+  }
+  return true;
 }
 
 static int invoke_replaced(Context *context, const Kernel *kernel) {
@@ -123,20 +135,19 @@ static int invoke_replaced(Context *context, const Kernel *kernel) {
   for (const int64_t *index = kernel->nodes + 1; !status && index < after(kernel->nodes); index++) {
     Replaced each = replaced(context, kernel->takeover, *index);
     each.node->temporaries->size = kernel->takeover->hidden_counts[*index];
-    status = each.registration->invoke(context, each.node);
+    bool is_ready = have_memory(context, each.node->temporaries) && have_memory(context, each.node->outputs);
+    status = is_ready ? each.registration->invoke(context, each.node) : fail(context, OTHER_SHAPES);
     each.node->temporaries->size = 0;
   }
   return status;
 }
 
-static int prepare_kernel(Context *context, Node *node) {
-  const Kernel *kernel = node->user_data;
-  Takeover *takeover = kernel->takeover;
-  if ((takeover->is_resized = !inputs_fit(context, takeover->inputs, false))) return prepare_replaced(context, node);
+static int prepare_generated(Context *context, const Kernel *kernel) {
   const int64_t *entry = kernel->tensors + 1;
   for (int64_t left = kernel->tensors[0]; left--; entry = after(entry + 2)) {
     Tensor *tensor = &context->tensors[entry[0]];
-    if (has_shape(tensor, entry + 2)) continue;
+    bool lacks_memory = entry[1] && tensor->allocation_type == DYNAMIC && !tensor->data;
+    if (has_shape(tensor, entry + 2) && !lacks_memory) continue;
     if (!entry[1]) return fail(context, OTHER_SHAPES);
     IntArray *dims = calloc(1 + entry[2], sizeof(int)); /* LiteRT frees it */
     if (!dims) return fail(context, NO_MEMORY);
@@ -144,6 +155,14 @@ static int prepare_kernel(Context *context, Node *node) {
     if (context->resize_tensor(context, tensor, dims)) return LITERT_ERROR;
   }
   return LITERT_OK;
+}
+
+static int prepare_kernel(Context *context, Node *node) {
+  const Kernel *kernel = node->user_data;
+  bool is_resized = kernel->takeover->is_resized = !inputs_fit(context, kernel->takeover->inputs, false);
+  int status = is_resized ? prepare_replaced(context, node) : prepare_generated(context, kernel);
+  if (kernel->takeover->falls_back) hide_temporaries(context, kernel);
+  return status;
 }
 
 static int invoke_kernel(Context *context, Node *node) {

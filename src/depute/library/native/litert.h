@@ -2,7 +2,8 @@
  * declared in LiteRT's `tflite/core/c/common.h`, and only ever grow at the end. */
 
 enum { LITERT_OK, LITERT_ERROR };
-enum { READ_ONLY = 1, DYNAMIC = 4 };                                 /* of TfLiteAllocationType */
+enum { CUSTOM = 32 };                                                /* of TfLiteBuiltinOperator */
+enum { READ_ONLY = 1, ARENA, PERSISTENT_ARENA, DYNAMIC };            /* of TfLiteAllocationType */
 enum { AFFINE = 1, BLOCKWISE = 2 };                                  /* of TfLiteQuantizationType */
 enum { ALLOWS_DYNAMIC_TENSORS = 1, REQUIRES_PROPAGATED_SHAPES = 2 }; /* of TfLiteDelegateFlags */
 
@@ -32,7 +33,8 @@ typedef struct {
 
 typedef struct {
   IntArray *inputs, *outputs, *intermediates, *temporaries;
-  void *user_data, *builtin_data;
+  void *user_data, *builtin_data, *custom_options;
+  int custom_options_size;
 } Node;
 
 typedef struct {
