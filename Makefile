@@ -49,7 +49,7 @@ wine: $(WINE)/has-depute
 $(WINE)/has-depute: pyproject.toml tests/stand_ins/bcryptprimitives.def .venv/has-dev
 	micromamba create -q -y -p $(WINE) -c conda-forge --platform win-64 python=3.12
 	$(BIN)/uv pip install -q --target $(WINE)/Lib/site-packages \
-		--python-platform x86_64-pc-windows-msvc --python-version 3.12 -e ".[llm,trace]" pytest
+		--python-platform x86_64-pc-windows-msvc --python-version 3.12 -e ".[llm,trace]" pytest xxhash
 	ld -m i386pep --shared -e 0 -o $(WINE)/bcryptprimitives.dll tests/stand_ins/bcryptprimitives.def
 	WINEPREFIX="$(abspath $(WINE))/prefix" WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= wineboot --init
 	touch $@

@@ -12,8 +12,7 @@ from depute.cli.export import Platform
 from depute.library.contents import name_after
 from depute.library.platforms import PLATFORMS
 from tests.cli.test_export import saved
-from tests.support import libraries
-from tests.support.environments import call
+from tests.support import environments, libraries
 from tests.support.graphs import Graph, assert_close
 from tests.support.libraries import HOST, InLiteRT, Net
 from tests.support.peer import litert, published
@@ -41,6 +40,10 @@ def dense(seed=0, name="x"):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def call(*command):
+    return environments.call(*command, cwd=".")
 
 
 def cmake(source, *flags):

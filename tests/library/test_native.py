@@ -11,6 +11,7 @@ from depute.library.platforms import PLATFORMS
 from tests.support import libraries
 from tests.support.environments import call
 from tests.support.graphs import Graph
+from tests.support.instruction_sets import share_everything
 from tests.support.libraries import written
 
 lief = pytest.importorskip("lief")
@@ -37,7 +38,8 @@ def layers(type):
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs Linux's gcc")
 @pytest.mark.parametrize("type", ["FLOAT32", "INT8"])
-def test_under_the_sanitizers_with_too_little_memory(type, tmp_path):
+def test_under_the_sanitizers_with_too_little_memory(type, tmp_path, monkeypatch):
+    share_everything(monkeypatch)
     g = layers(type)
     sources, program = written(tmp_path, g.content()), tmp_path / "program"
     flags = "-O1 -g -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"

@@ -4,11 +4,16 @@ import platform
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
+from depute.library import toolchain
+from depute.library.platforms import PLATFORMS
+from tests.delegates.simd.test_threads import heavy
+from tests.support import libraries
 from tests.support.environments import call
 from tests.support.instruction_sets import REAL
-from tests.support.peer import ROOT, published
+from tests.support.peer import ROOT, litert, published
 
 pytestmark = pytest.mark.slow
 
@@ -65,3 +70,19 @@ if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
         plugins = "-p", "no:cacheprovider", "-p", "tests.system.windows_plugin"
         options = "-q", "--no-skips", f"--basetemp=Z:{tmp_path}", "-k", selection
         print(call(*python, "-m", "pytest", *plugins, *options, *paths))
+
+    def test_an_exported_library(python, tmp_path, monkeypatch):
+        """Its kernels follow another calling convention than the C around them."""
+        libraries.only(monkeypatch)
+        g, windows = heavy(), PLATFORMS["windows-x86_64"]
+        sources = libraries.written(tmp_path, g.content(), platform=windows)
+        dll, _ = toolchain.shared(sources, windows, "net")
+        np.savez(tmp_path / "values.npz", *g.feeds.values(), *g.run(litert(g.content())))
+        program = """if True:
+            import sys, numpy as np
+            from tests.support.graphs import assert_close
+            from tests.support.libraries import Net
+            *inputs, wanted = np.load(sys.argv[2]).values()
+            for threads in (1, 3):
+                assert_close(Net(sys.argv[1], [wanted], threads).run(inputs), [wanted])"""
+        call(*python, "-c", program, f"Z:{dll}", f"Z:{tmp_path}/values.npz")

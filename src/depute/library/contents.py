@@ -57,8 +57,8 @@ def delegated(model: Model, shapes: Mapping[int, Mapping[int, Shape]]) -> list[D
 def delegated_for(model: Model, subgraph: int, shapes: Mapping[int, Shape]) -> list[Delegated]:
     """For an app that gives one subgraph's inputs these new shapes, if a delegate can serve it."""
     graphs = delegated(model, {subgraph: shapes})
-    if shapes and Contents("", model, None, graphs).may_vary:
-        reason = "LiteRT would not ask the delegate again after the app has resized this model"
+    if shapes and not Contents("", model, None, graphs).falls_back:
+        reason = "on this model it could not fall back until the app has resized the input"
         raise InputError(f"--input-shape cannot be used with the delegate: {reason}")
     return graphs
 
