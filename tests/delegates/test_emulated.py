@@ -31,6 +31,8 @@ for model, values in zip(sys.argv[1::2], sys.argv[2::2]):
 def test_published_models(architecture, core, isa, tmp_path, monkeypatch):
     """The cache has this machine's code for the same models, and must not hand that out."""
     monkeypatch.setenv("DEPUTE_CACHE", str(tmp_path / "cache"))
+    # If it is set, it names this machine's core, whose instructions NumPy would then use.
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
     names = (
         *("mlperf_ic_resnet8_f32.tflite", "inputs/cat_32_f32.npy"),
         *("mobilenet_v2_uint8.tflite", "inputs/parrot_224_uint8.npy"),
