@@ -81,11 +81,11 @@ def left_out(checks):
     return [f"{each['what']}: {each['reason']}" for each in checks["not_checked"]]
 
 
-def build_instead(monkeypatch, g):
+def build_instead(monkeypatch, g, shapes=None):
     def write_other(contents, *arguments):
         model = g.model()
         whole = contents.standalone and Standalone.of(model, 0, {})
-        graphs = contents.delegated and delegated(model, {})
+        graphs = contents.delegated and delegated(model, {0: shapes or {}})
         write_sources(Contents(contents.name, model, whole, graphs), *arguments)
 
     monkeypatch.setattr(package, "write_sources", write_other)
@@ -140,11 +140,18 @@ def test_a_wrong_result_is_caught(export, monkeypatch, flags):
 
 
 @slow
-def test_a_delegate_that_declines_is_caught_though_litert_is_right(export, monkeypatch):
-    build_instead(monkeypatch, dense(seed=1))
+@pytest.mark.parametrize(
+    ("seed", "shapes", "cause"),
+    [(1, None, "takes nothing"), (0, {0: (5, 24)}, "leaves its nodes to LiteRT")],
+    ids=["declines", "falls back"],
+)
+def test_a_delegate_that_lets_litert_do_its_work_is_caught(
+    export, monkeypatch, seed, shapes, cause
+):
+    build_instead(monkeypatch, dense(seed), shapes)
     status, said = export(dense().content(), *DELEGATE, as_json=False)
     assert status == 1 and "nothing was written" in said
-    assert f"with {OLDEST[HOST.architecture]} on 1 thread: it took 0 of its 1 nodes" in said
+    assert f"with {OLDEST[HOST.architecture]} on 1 thread: it warned: net {cause}" in said
 
 
 @slow
@@ -197,7 +204,7 @@ def test_without_litert_only_a_whole_delegate_runs(export, monkeypatch):
     assert {*ran(checks, "how", "status")} == {("natively, without LiteRT", "ok")}
     g.add("CUMSUM", g.nodes[0].outputs[0], g.constant(0))
     status, checks = export(g.content(), *DELEGATE)
-    assert status == 0 and not checks["runs"] and "depute[litert]" in left_out(checks)[0]
+    assert status == 0 and not checks["runs"] and "pip install" in left_out(checks)[0]
 
 
 @slow

@@ -333,8 +333,8 @@ def test_xnnpacks_time_is_never_given_as_the_exported_delegates(modern, behaviou
 
 
 def test_why_there_is_no_exported_delegate(phone, capsys, monkeypatch):
-    def reason():
-        (found,) = phone.run(depute.bench, {}, delegates="depute").measurements
+    def reason(**arguments):
+        (found,) = phone.run(depute.bench, {}, delegates="depute", **arguments).measurements
         assert found.status == "unavailable" and not found.latency
         return found.rejected
 
@@ -344,7 +344,9 @@ def test_why_there_is_no_exported_delegate(phone, capsys, monkeypatch):
     g.add("CUMSUM", g.input([4]), g.constant(0))
     phone.model.write_bytes(g.content())
     assert "it takes no node of this model, beginning with node 0 (CUMSUM)" in reason()
-    monkeypatch.setattr(depute.library, "find_spec", lambda _: None)
-    assert reason().endswith('pip install "depute[export]"')
+    g.add("TANH", g.input([]))
+    phone.model.write_bytes(g.content())
+    assert reason(input_shapes=["8"]).endswith("is not resized on the phone")
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     show(phone.run(depute.bench, {}, delegates="depute"), are_named=False)
-    assert "depute[export]" in capsys.readouterr().out
+    assert "not available: ziglang is missing: pip install" in capsys.readouterr().out

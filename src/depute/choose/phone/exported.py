@@ -31,7 +31,7 @@ def build(work: Workload, abi: str, folder: Path) -> tuple[Path, Report]:
         known = " and ".join(_PLATFORMS)
         raise _unavailable(f"it is built for {known}, and the phone's ABI is {abi or 'unknown'}")
     try:
-        graphs = delegated_for(work.model, work.subgraph, _resized(work))
+        graphs = delegated_for(work.model, work.subgraph, resized(work))
         graph = next(each for each in graphs if each.stored is work.model.subgraphs[work.subgraph])
         if not graph.taken:
             raise Refused(graph.left)
@@ -61,12 +61,12 @@ def usage(work: Workload, model: str, threads: int) -> list[str]:
     if work.subject.signature is not None:
         words.append(f"--signature={work.subject.signature}")
     tensors = work.model.subgraphs[work.subgraph].tensors
-    for index, shape in _resized(work).items():
+    for index, shape in resized(work).items():
         words.append(f"--input-shape={tensors[index].name}={','.join(map(str, shape)) or '[]'}")
     return [shlex.join(words), "", *adding_the_delegate(name_after(Path(model).stem), threads)]
 
 
-def _resized(work: Workload) -> dict[int, Shape]:
+def resized(work: Workload) -> dict[int, Shape]:
     tensors = work.model.subgraphs[work.subgraph].tensors
     return {index: shape for index, shape in work.shapes.items() if shape != tensors[index].shape}
 

@@ -164,6 +164,10 @@ class _PhoneTrials(Trials):
             return Report(EXPORTED, "unavailable", f"it is not available: {error}")
         from depute.choose.phone import exported
 
+        if exported.resized(self.workload) and not self._has_inputs:
+            # At the file's shapes it would hand its nodes to LiteRT's kernels, unseen from here.
+            reason = "a model with scalar inputs or text is not resized on the phone"
+            return Report(EXPORTED, "unavailable", f"it is not available: {reason}")
         self.progress(f"{EXPORTED}: building it for the phone", None)
         abi = self._adb.read("getprop ro.product.cpu.abi").strip()
         try:

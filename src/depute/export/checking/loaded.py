@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,10 +58,16 @@ def standalone(
 def in_litert(
     path: str, name: str, work: Workload, nodes: int, instruction_set: str, threads: int
 ) -> Sequence[Values]:
-    """Returns each output's values. The delegate has to take that many `nodes`."""
+    """Returns each output's values. The delegate has to take that many `nodes`, and run them."""
     nodes_taken = _load(path, instruction_set)[f"{name}_delegate_nodes_taken"]
     plugin = Plugin(path, {"num_threads": str(threads)})
-    outputs = litert_outputs(work, [plugin])
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        outputs = litert_outputs(work, [plugin])
+        log.seek(0)
+        # Only its log tells that it has handed nodes back to LiteRT's kernels.
+        if warning := re.search("^depute: (.*)", log.read().decode(errors="replace"), re.MULTILINE):
+            raise TrialError("failed", f"it warned: {warning[1].strip()}")
     if (taken := nodes_taken(ctypes.c_void_p(plugin._get_native_delegate_pointer()))) < nodes:
         raise TrialError("failed", f"it took {taken} of its {nodes} nodes")
     return outputs

@@ -17,7 +17,7 @@ from depute.choose.results import Status
 from depute.choose.trial.protocol import TrialError
 from depute.choose.workload import Workload
 from depute.delegates.simd import isa
-from depute.errors import install_hint
+from depute.errors import missing
 from depute.export.checking import harness, loaded
 from depute.export.checking.results import DELEGATE, STANDALONE
 from depute.export.forms.package import Build
@@ -84,7 +84,7 @@ def runner(build: Build, architecture: str, part: str, expected: Expected, child
     is_linux = host is not None and host.system == "linux"
     needs_litert = part == DELEGATE and graph is not None and bool(graph.left)
     if is_native and (needs_litert or not is_linux):
-        raise TrialError("unavailable", install_hint("LiteRT", '"depute[litert]"'))
+        raise TrialError("unavailable", str(missing("ai-edge-litert>=2.4")))
     if needs_litert:
         reason = "it leaves nodes to LiteRT, and there is no LiteRT for that architecture here"
         raise TrialError("unavailable", reason)
