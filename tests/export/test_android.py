@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 ABIS = {"aarch64": "arm64-v8a", "x86_64": "x86_64"}
 # All are in bionic's libc.so and liblog.so at API level 21.
 OF_ANDROID = {
-    *"""calloc free getenv memcmp memcpy memmove memset strcmp strlen __system_property_get
+    *"""calloc free getenv malloc memcmp memcpy memmove memset strcmp strlen __system_property_get
     getauxval madvise sched_yield pthread_create pthread_join pthread_cond_broadcast
     pthread_cond_destroy pthread_cond_init pthread_cond_wait pthread_mutex_destroy
     pthread_mutex_init pthread_mutex_lock pthread_mutex_unlock __android_log_write""".split()

@@ -1,5 +1,5 @@
 /* Creates an instance while each allocation and each thread in turn is refused, and then counts the
- * allocations of its runs. It is linked with --wrap for calloc and pthread_create. */
+ * allocations of its runs. It is linked with --wrap for calloc, malloc and pthread_create. */
 #include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -18,6 +18,10 @@ void *__wrap_calloc(size_t count, size_t size) {
   return requests++ == refused ? NULL : __real_calloc(count, size);
 }
 
+/* It is filled, so that nothing can rely on zeros. */
+void *__real_malloc(size_t);
+void *__wrap_malloc(size_t size) { return requests++ == refused ? NULL : memset(__real_malloc(size), 0xFF, size); }
+
 int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *how, void *(*work)(void *), void *with) {
   return requests++ == refused ? 1 : __real_pthread_create(thread, how, work, with);
@@ -27,6 +31,7 @@ int main(int argc, char **argv) {
   size_t in = atol(argv[argc - 2]), out = atol(argv[argc - 1]);
   char *input = malloc(in), *first = malloc(out), *output = malloc(out);
   memset(input, 0x3C, in);
+  requests = 0;
   net *instance = net_create(3);
   int needed = requests, survived = 0;
   assert(!net_run(instance, (const void *[]){input}, (void *[]){first}));

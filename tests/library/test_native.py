@@ -44,7 +44,7 @@ def test_under_the_sanitizers_with_too_little_memory(type, tmp_path, monkeypatch
     sources, program = written(tmp_path, g.content()), tmp_path / "program"
     flags = "-O1 -g -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
     inputs = sources / "library.c", Path(__file__).with_name("scarcity.c")
-    wraps = "-Wl,--wrap=calloc,--wrap=pthread_create"
+    wraps = "-Wl,--wrap=calloc,--wrap=malloc,--wrap=pthread_create"
     call("gcc", *flags.split(), "-DSHARED=1", f"-Wa,-I{sources}", *inputs, wraps, "-o", program)
     printed = call(program, g.tensors[0].nbytes, g.tensors[-1].nbytes)
     # It does without its two other threads, and the memory that they share.

@@ -10,7 +10,7 @@ from depute.delegates.simd.native.cpu import ARM
 from depute.library.platforms import Platform
 
 _FLAGS = "-std=gnu11 -O2 -fvisibility=hidden -fno-stack-protector -nostdlibinc".split()
-_C = "calloc free getenv memcmp memcpy memmove memset strcmp strlen"
+_C = "calloc free getenv malloc memcmp memcpy memmove memset strcmp strlen"
 # What the library takes from the systems that Zig cannot link for, or only after minutes of
 # building their C libraries. A linker needs just these names.
 _IMPORTS = {

@@ -39,6 +39,8 @@ void *calloc(size_t count, size_t size) {
   return start < 0 ? NULL : (void *)start;
 }
 
+void *malloc(size_t size) { return calloc(1, size); }
+
 void free(void *allocation) { /* the program is short-lived */ }
 
 /* Or else the compiler would turn each of these loops into a call of itself. */

@@ -18,6 +18,11 @@ static uint8_t *gather(uint8_t *to, const uint8_t *from, int64_t item, int64_t r
   if (!rank) return (uint8_t *)memcpy(to, from, item) + item;
   int64_t extent = axes[0], stride = axes[1];
   if (rank == 1 && stride == item) return (uint8_t *)memcpy(to, from, extent * item) + extent * item;
+  if (rank == 2 && item == 1 && stride == 1 && axes[2] == 4) { /* words, from a plane for each byte */
+    const uint8_t *a = from, *b = a + axes[3], *c = b + axes[3], *d = c + axes[3];
+    for (int64_t i = 0; i < extent; i++) ((AnyInt32 *)to)[i] = a[i] | b[i] << 8 | c[i] << 16 | (uint32_t)d[i] << 24;
+    return to + 4 * extent;
+  }
   for (int64_t i = 0; i < extent; i++, from += stride) {
     if (rank > 1) to = gather(to, from, item, rank - 1, axes + 2);
     else copy_item(to, from, item), to += item;

@@ -22,8 +22,8 @@ static int choose_instruction_set(void) {
 /* Numbers are stored with the sign in the lowest bit, in groups of 7 bits, and deflated. The caller
  * frees them. NULL if there is not enough memory. */
 static int64_t *read_numbers(const Numbers *stored) {
-  int64_t *numbers = calloc(stored->count + 1, sizeof *numbers);
-  Inflater *inflater = calloc(1, sizeof *inflater + stored->size);
+  int64_t *numbers = malloc((stored->count + 1) * sizeof *numbers);
+  Inflater *inflater = malloc(sizeof *inflater + stored->size);
   if (!numbers || !inflater) return free(numbers), free(inflater), NULL;
   uint8_t *next = (uint8_t *)(inflater + 1);
   inflate_into(next, library_data + stored->offset, inflater);
@@ -52,7 +52,7 @@ static const char *open_instance(Instance *instance, const Plans plans, int thre
   instance->instruction_set = instruction_sets[chosen].name;
   instance->memory = allocate(plan->kept + plan->scratch);
   instance->routines = read_numbers(&plan->routines);
-  machine->inflater = calloc(1, sizeof(Inflater));
+  machine->inflater = malloc(sizeof(Inflater));
   Memory temporary = allocate(plan->temporary);
   int64_t *setup = read_numbers(&plan->setup);
   const char *fault = NO_MEMORY;

@@ -97,7 +97,7 @@ static void interleave(uint8_t *to, const uint8_t **rows, int64_t width, int64_t
       copy_item(to + line * pitch + c * unit, rows[c] + at, unit);
 }
 
-/* `to` is zeroed. Returns false if there is not enough memory. */
+/* Returns false if there is not enough memory. */
 static bool pack(uint8_t *to, const uint8_t *from, const Packing *p, PackingTables tables) {
   int64_t item = size_of(p->target), word = p->per_word * item, width = p->width;
   int64_t runs = p->mixed_runs ? p->mixed_runs : p->weights / p->run;
@@ -114,6 +114,7 @@ static bool pack(uint8_t *to, const uint8_t *from, const Packing *p, PackingTabl
       uint8_t *own = (uint8_t *)(spare + floats) + c * apart;
       rows[c] = filter_as_words(p, from + channel * p->stride, zero, tables.mixing, own, spare);
     }
+    if (padded > width) memset(to, 0, size * padded);
     interleave(to, rows, width, size, p->together * word, p->together * word * padded);
     for (int64_t at = 0; p->planar && at < size * padded; at += vector) {
       memcpy(spare, to + at, vector);

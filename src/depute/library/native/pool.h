@@ -36,6 +36,7 @@ static void *work(void *argument) {
 /* The pool is zeroed. If a thread is not to be had, the others take its share. */
 static void open_pool(Pool *pool, int threads) {
   if (threads < 2 || !(pool->state = allocate((QUEUES + threads) * LINE)).allocation) return;
+  memset(pool->state.start, 0, (QUEUES + threads) * LINE);
   int64_t settings[] = {threads, (intptr_t)give_up_core};
   memcpy(pool->state.start, settings, sizeof settings);
   start_lock(&pool->lock, &pool->signal);

@@ -54,7 +54,7 @@ static const char *run_routine(Machine *machine, const int64_t *routine) {
         break;
       case INFLATE: inflate_into(AT(0), AT(2), machine->inflater); break;
       case GATHER: gather(AT(0), AT(2), a[4], a[5], a + 6); break;
-      case SCATTER: scatter(AT(0), AT(2), a[4], a[5], AT(6)); break;
+      case SCATTER: scatter(memset(AT(0), 0, a[4]), AT(2), a[5], a[6], AT(7)); break;
       case WIDEN: widen(AT(0), AT(2), a[4], a[5]); break;
       case DEQUANTIZE: dequantize(AT(0), AT(2), a[4], a[5], a[6], a[7], AT(8), AT(10)); break;
       case PACK:

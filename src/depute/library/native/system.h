@@ -8,6 +8,7 @@
 void *calloc(size_t, size_t);
 void free(void *);
 char *getenv(const char *);
+void *malloc(size_t);
 int memcmp(const void *, const void *, size_t);
 void *memcpy(void *, const void *, size_t);
 void *memset(void *, int, size_t);
@@ -101,20 +102,18 @@ static inline void warn(const char *text) {
 }
 #endif
 
-/* Zeroed bytes that start on a cache line. `allocation` is what to free, and NULL on failure. */
+/* Bytes that start on a cache line. `allocation` is what to free, and NULL on failure. */
 typedef struct { void *allocation; uint8_t *start; } Memory;
 
 static Memory allocate(size_t size) {
-  size_t alignment = 128;
-#if defined(__linux__)
-  int madvise(void *, size_t, int);
-  if (size >= 4 << 20) alignment = 2 << 20;
-#endif
-  void *allocation = calloc(1, size + alignment);
+  size_t alignment = size < 1 << 20 ? 128 : 1 << 16; /* the largest page */
+  void *allocation = malloc(size + alignment);
   if (!allocation) return (Memory){0};
   uint8_t *start = (uint8_t *)allocation + -(uintptr_t)allocation % alignment;
 #if defined(__linux__)
-  if (alignment > 128) madvise(start, size, 14 /* MADV_HUGEPAGE */);
+  /* All its pages at once cost less than a fault for each. Huge pages gain nothing in a run. */
+  int madvise(void *, size_t, int);
+  if (alignment > 128) madvise(start, size - size % alignment, 23 /* MADV_POPULATE_WRITE */);
 #endif
   return (Memory){allocation, start};
 }

@@ -114,7 +114,10 @@ class Constants:
         """It is stored as each word's first byte, then each one's second, which are more alike."""
         if bundle not in self._made:
             planes = np.frombuffer(bundle, np.uint8).reshape(-1, 4).T.copy()
-            inflated = self._step(Op.INFLATE, len(bundle), self._deflated(planes.tobytes()))
+            inflated = self._plan.allocate(len(bundle), Slot.TEMPORARY)
+            for number, plane in enumerate(planes):
+                to = inflated.moved(number * plane.size)
+                self._plan.setup.add(Op.INFLATE, to, self._deflated(plane.tobytes()))
             self._made[bundle] = self._step(Op.GATHER, len(bundle), inflated, 1, *_axes(planes.T))
         return self._made[bundle]
 
@@ -131,14 +134,15 @@ class Constants:
         assert constant.data is not None and plain.data is not None
         count, item = plain.size, plain.dtype.itemsize
         if constant.sparsity:
-            numbers = np.arange(1, 4 * constant.data.nbytes + 1)  # a value has 2 bits or more
-            origins = densify(numbers, plain.shape, constant.sparsity).ravel()
+            ordinals = np.arange(1, 4 * constant.data.nbytes + 1)  # a value has 2 bits or more
+            origins = densify(ordinals, plain.shape, constant.sparsity).ravel()
             places = np.flatnonzero(origins)[np.argsort(origins[origins > 0])]
             steps, count = np.diff(places, prepend=0).astype(np.int32).tobytes(), len(places)
         if constant.type in NARROW:
             at = self._step(Op.WIDEN, count * item, at, TENSOR_TYPES.index(constant.type), count)
         if constant.sparsity:
-            at = self._step(Op.SCATTER, plain.nbytes, at, item, count, self._unbundled(steps))
+            numbers = plain.nbytes, item, count
+            at = self._step(Op.SCATTER, plain.nbytes, at, *numbers, self._unbundled(steps))
         if derivation.form == "real":
             at, item = self._dequantized(at, plain), 4
         if derivation.order != tuple(range(len(plain.shape))):

@@ -11,6 +11,10 @@ from depute.runtime.arena import ALIGNMENT
 
 Bytes = bytes | memoryview
 
+_SHIFTS = np.arange(0, 64, 7, dtype=np.uint64)
+# What shrinks less than this is stored as it is, which loads many times as fast.
+_WORTH_INFLATING = 0.85
+
 
 class Numbers(NamedTuple):
     """A list of integers: where it starts, its size once inflated, and its length."""
@@ -49,12 +53,15 @@ class Data:
         if key not in self._offsets:
             padding = b"" if is_deflated else bytes(-self.size % ALIGNMENT)
             if is_deflated:
-                deflater = zlib.compressobj(9, wbits=-15)
-                content = deflater.compress(content) + deflater.flush()
+                smallest = _deflated(content, level=9)
+                is_worth_it = len(smallest) < _WORTH_INFLATING * len(content)
+                content = smallest if is_worth_it else _deflated(content, level=0)
             self._parts += padding, content
             self._offsets[key] = self.size + len(padding)
             self.size += len(padding) + len(content)
         return self._offsets[key]
 
 
-_SHIFTS = np.arange(0, 64, 7, dtype=np.uint64)
+def _deflated(content: Bytes, level: int) -> bytes:
+    deflater = zlib.compressobj(level, wbits=-15)
+    return deflater.compress(content) + deflater.flush()

@@ -15,9 +15,9 @@ class Slot(IntEnum):
     NOWHERE = 0  # starts at 0, so its addresses are plain numbers
     CODE = auto()
     DATA = auto()
-    KEPT = auto()  # starts as zeros, and lasts as long as the instance
+    KEPT = auto()  # lasts as long as the instance
     SCRATCH = auto()  # holds nothing from one instruction to the next
-    TEMPORARY = auto()  # starts as zeros, and is freed after the setup
+    TEMPORARY = auto()  # is freed after the setup
     TENSORS = auto()  # from here on, one for each of the app's or LiteRT's tensors
 
 
@@ -46,7 +46,7 @@ class Op(IntEnum):
     # These are for the setup. Each starts with to, from.
     INFLATE = auto()
     GATHER = auto()  # item size, rank, and each axis's extent and stride
-    SCATTER = auto()  # item size, count, steps
+    SCATTER = auto()  # size, item size, count, steps
     WIDEN = auto()  # type, count
     DEQUANTIZE = auto()  # type, count, run, number of scales, scales, zero points
     PACK = auto()  # zero points, mixing, order, and the `Packing` of `native/packing.h`

@@ -47,6 +47,7 @@ class Writer:
         self.plan.is_shared |= is_shared
         routine.add(Op.RUN, job, is_shared)
         if image.error_messages:
+            self.plan.setup.add(Op.FILL, flags, 0, _WORD)
             messages = "".join(f"{message}\0" for message in image.error_messages).encode()
             routine.add(Op.CHECK, flags, Address(Slot.DATA, self._data.plain(messages)))
 
