@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from depute.delegates.simd import isa
 from depute.library import toolchain
 from depute.library.platforms import PLATFORMS
 from tests.support import libraries
@@ -53,8 +54,7 @@ def test_under_the_sanitizers_with_too_little_memory(type, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("platform", PLATFORMS.values(), ids=PLATFORMS)
 def test_it_exports_its_interface_and_has_no_global_state(platform, tmp_path, monkeypatch):
-    best = libraries.EVERY_ISA(platform.architecture)[-1:]
-    monkeypatch.setattr(libraries.sources, "instruction_sets", lambda _: best)
+    libraries.only(monkeypatch, isa.ALL[platform.architecture][-1])
     (g := Graph()).add("TANH", g.input([9]))
     sources = written(tmp_path, g.content(), platform=platform)
     shared = lief.parse(toolchain.shared(sources, platform, "net")[0])

@@ -8,21 +8,25 @@ import numpy as np
 import pytest
 
 from depute.delegates.simd import isa
-from depute.library import platforms, sources, toolchain
+from depute.library import layout, platforms, sources, toolchain
 from depute.library.contents import Contents, delegated
 from depute.library.graphs.standalone import Standalone
 from depute.model import parse
 from tests.support.peer import litert
 
 HOST = platforms.host()
-EVERY_ISA = sources.instruction_sets
+EVERY_ISA = layout.instruction_sets
 
 
 def only(monkeypatch, *kinds):
     """Spares compiling the other instruction sets. By default it leaves this CPU's best."""
     kinds = kinds or isa.available()[-1:]
-    kept = [each for each in EVERY_ISA(HOST.architecture) if type(each) in kinds]
-    monkeypatch.setattr(sources, "instruction_sets", lambda _: kept)
+    for module in (layout, sources):
+        monkeypatch.setattr(
+            module,
+            "instruction_sets",
+            lambda architecture: [each for each in EVERY_ISA(architecture) if type(each) in kinds],
+        )
 
 
 def written(folder, content, standalone=True, delegate=True, name="net", platform=HOST):

@@ -17,6 +17,7 @@ from depute.library import platforms
 from depute.library.contents import checked_name, name_after
 from depute.library.graphs.offline import Refused
 from depute.library.platforms import PLATFORMS, Platform
+from depute.library.sources import size_notes
 from depute.runtime.report import Obstacle
 
 _FOR_ONE_PLATFORM = {"delegate": delegate.pack, "c": c.pack}
@@ -83,6 +84,8 @@ def to_library(request: Request) -> Exported:
     with tempfile.TemporaryDirectory(prefix="depute-") as temporary:
         build = Build(contents, Path(temporary), folder)
         package = pack(build)
+        for architecture in dict.fromkeys(platform.architecture for platform in package.platforms):
+            notes += size_notes(contents, architecture, build.sources(architecture))
         checks = checking.skipped("--no-check was given")
         if request.check:
             checks = checking.check(build, package.platforms, to_check, not request.inputs)

@@ -1,43 +1,59 @@
 """Writes the files that `native/library.c` includes: a model's code, its data, and `model.h`."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from depute.delegates.simd.native import digest, pool_state
 from depute.library.contents import Contents
-from depute.library.graphs import fingerprint
-from depute.library.graphs.delegated import Delegated
-from depute.library.graphs.standalone import Standalone
-from depute.library.payload.code import Code, instruction_sets
-from depute.library.payload.constants import Store
-from depute.library.payload.data import Data
-from depute.library.payload.derivation import Derivations
-from depute.library.payload.plan import Address, Op, Slot
-from depute.library.payload.programs import MAX_THREADS, Writer
-from depute.model import Subgraph, Tensor
-from depute.model.schema import TENSOR_TYPES
+from depute.library.layout import Layout
+from depute.library.payload import budget
+from depute.library.payload.code import instruction_sets
 from depute.runtime.execute.host import MAX_PASSES
 
-_TYPES = "FLOAT32 FLOAT16 BFLOAT16 INT32 INT16 INT8 UINT8 INT4 UINT4 INT2".split()
+_HELD = "instruction_sets.txt"
 
 
 def write_sources(contents: Contents, architecture: str, folder: Path) -> None:
     """Fills a new folder with all that `toolchain` compiles, for any system. It is slow."""
-    payload = _Payload(architecture)
-    lines = [*_settings(contents), *payload.constants()]
-    if contents.standalone:
-        lines += payload.standalone(contents.standalone)
-    if contents.delegated:
-        lines += payload.delegate(contents.model.subgraphs, contents.delegated)
+    layout = _within_budget(contents, architecture)
     folder.mkdir(parents=True)
     for source in (files(__package__) / "native").iterdir():
         (folder / source.name).write_bytes(source.read_bytes())
-    (folder / "model.h").write_text("\n".join([*lines, ""]), "ascii")
-    (folder / "code.bin").write_bytes(payload.code.text)
+    (folder / "model.h").write_text("\n".join([*_settings(contents), *layout.lines, ""]), "ascii")
+    (folder / _HELD).write_text(" ".join(isa.name for isa in layout.isas), "ascii")
+    (folder / "code.bin").write_bytes(layout.code.text)
     with (folder / "data.bin").open("wb") as file:
-        file.writelines(payload.data.parts())
+        file.writelines(layout.data.parts())
+
+
+def held_instruction_sets(folder: Path) -> list[str]:
+    """Returns the names of those that the sources have code for, the slowest first."""
+    return (folder / _HELD).read_text("ascii").split()
+
+
+def size_notes(contents: Contents, architecture: str, folder: Path) -> Iterator[str]:
+    """Yields what the user should know about a library that was hard to fit."""
+    held, most = held_instruction_sets(folder), f"{budget.MAX_BYTES[architecture] >> 10} KiB"
+    if names := [isa.name for isa in instruction_sets(architecture) if isa.name not in held]:
+        yield f"to keep its code under {most}, {' and '.join(names)} CPUs use older kernels"
+    if sum(path.stat().st_size for path in folder.glob("*.bin")) > _allowed(contents, architecture):
+        yield f"the code and tables for {architecture} are over the usual {most}"
+
+
+def _allowed(contents: Contents, architecture: str) -> int:
+    weights = len(contents.model.content) if contents.standalone else 0
+    return weights + budget.MAX_BYTES[architecture] - budget.RUNTIME_BYTES
+
+
+def _within_budget(contents: Contents, architecture: str) -> Layout:
+    """Plans share code, so what leaving one out saves is known only after compiling again."""
+    allowed = _allowed(contents, architecture)
+    layout = complete = Layout(contents, architecture, set())
+    while layout.size > allowed:
+        if not (more := budget.to_leave_out(layout.sizes, layout.size - allowed)):
+            return complete  # it cannot fit, so it may as well be fast
+        layout = Layout(contents, architecture, layout.left_out | more)
+    return layout
 
 
 def _settings(contents: Contents) -> list[str]:
@@ -49,79 +65,3 @@ def _settings(contents: Contents) -> list[str]:
         MAX_PASSES=MAX_PASSES,
     )
     return [f"#define {name} {value}" for name, value in defined.items()]
-
-
-class _Payload:
-    """Its methods return the lines of C that say where things are."""
-
-    def __init__(self, architecture: str) -> None:
-        self.code, self.data = Code(architecture), Data()
-        self._isas = instruction_sets(architecture)
-
-    def constants(self) -> list[str]:
-        sets = (
-            _braces(
-                [f'"{isa.name}"', "|".join(re.sub(r"\W", "_", f).upper() for f in isa.features)]
-            )
-            for isa in self._isas
-        )
-        return [
-            _enum(**{each.name: each.value for each in Op}),
-            _enum(**{each.name: each.value for each in Slot}),
-            _enum(**{name: TENSOR_TYPES.index(name) for name in _TYPES}),
-            _enum(**{name.upper(): start for name, start in self.code.driver.items()}),
-            _enum(LINE=pool_state.LINE, QUEUES=pool_state.QUEUES, MAX_THREADS=MAX_THREADS),
-            "static const struct { const char *name; int features; }",
-            f"instruction_sets[] = {_braces(sets)};",
-        ]
-
-    def standalone(self, graph: Standalone) -> list[str]:
-        def locate(constant: Tensor) -> Address:
-            assert constant.data is not None
-            return Address(Slot.DATA, self.data.plain(digest.raw(constant.data).data))
-
-        constants = ((t, each.tensors) for each in graph.model.subgraphs for t in each.tensors)
-        plans = self._plans(Store(self.data, Derivations(constants), locate), graph.write)
-        sizes = [tensor.nbytes for tensor in (*graph.inputs, *graph.outputs)]
-        return [
-            _enum(INPUTS=len(graph.inputs), OUTPUTS=len(graph.outputs)),
-            f"static const size_t buffer_sizes[] = {_braces([*sizes, 0])};",
-            f"static const Plans standalone_plans = {plans};",
-        ]
-
-    def delegate(self, subgraphs: Sequence[Subgraph], delegated: Sequence[Delegated]) -> list[str]:
-        """It knows the model's other subgraphs too, so as to pass over them in silence."""
-        lines, graphs, taken = [], [], [each for each in delegated if each.taken]
-        for number, graph in enumerate(taken):
-            derivations = Derivations((t, graph.stored.tensors) for t in graph.tensors)
-            store = Store(self.data, derivations, lambda t: Address(Slot.TENSORS + t.index))
-            lines.append(f"static const Plans plans{number} = {self._plans(store, graph.write)};")
-            *hashes, recipe = graph.fingerprint()
-            counts = len(graph.stored.tensors), len(graph.stored.nodes), graph.partition_count
-            hashes = [fingerprint.of_structure(graph.stored), *hashes]
-            numbers = _braces(self.data.numbers(recipe))
-            graphs.append(_braces([*map(hex, hashes), *counts, numbers, f"plans{number}"]))
-        others = (each for each in subgraphs if all(each is not g.stored for g in taken))
-        graphs += (f"{{.structure = {hex(fingerprint.of_structure(each))}}}" for each in others)
-        return [*lines, f"static const Graph graphs[] = {_braces(graphs)};"]
-
-    def _plans(self, store: Store, write: Callable[[Writer], None]) -> str:
-        def plan(writer: Writer) -> str:
-            write(writer)
-            lists = (_braces(self.data.numbers(words)) for words in writer.plan.words())
-            return _braces([*writer.plan.sizes.values(), int(writer.plan.is_shared), *lists])
-
-        return _braces(
-            _braces(
-                plan(Writer(self.code, store, isa, is_threaded)) for is_threaded in (False, True)
-            )
-            for isa in self._isas
-        )
-
-
-def _braces(items: Iterable[object]) -> str:
-    return f"{{{', '.join(map(str, items))}}}"
-
-
-def _enum(**values: int) -> str:
-    return f"enum {_braces(f'{name} = {value}' for name, value in values.items())};"

@@ -111,8 +111,6 @@ def _stubs(folder: Path, platform: Platform) -> list[str]:
 
 def _import_libraries(folder: Path) -> list[str]:
     for library, names in _IMPORTS["windows"].items():
-        (folder / "stub.def").write_text(
-            "\n".join(["LIBRARY " + library, "EXPORTS", *names.split()])
-        )
+        (folder / "stub.def").write_text("\n".join([f"LIBRARY {library}\nEXPORTS", *names.split()]))
         zig(folder, "dlltool", "-m", "i386:x86-64", "-d", "stub.def", "-l", f"{library}.a")
     return [f"{library}.a" for library in _IMPORTS["windows"]]

@@ -40,8 +40,8 @@ static Instance *start_graph(int64_t number, void **tensors, int threads) {
 #if HAS_DELEGATE
   const Graph *graph = &graphs[number];
   Instance *instance = zeroed(sizeof *instance);
-  if (!give_slots(instance, graph->tensor_count)) return NULL;
-  memcpy(instance->machine->slots + TENSORS, tensors, graph->tensor_count * sizeof *tensors);
+  if (!give_slots(instance, 2 * graph->tensor_count)) return NULL;
+  memcpy(instance->machine->slots + TENSORS, tensors, 2 * graph->tensor_count * sizeof *tensors);
   stop_at(open_instance(instance, graph->plans, threads));
   return instance;
 #endif

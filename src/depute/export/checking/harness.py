@@ -73,6 +73,9 @@ class Job:
                 tensors[tensor.index] = np.full(tensor.shape, zero_of(tensor), tensor.dtype)
             elif tensor.data is None and tensor.index in ends:
                 tensors[tensor.index] = np.zeros_like(ends[tensor.index])
+        tensors += (
+            t.quantization.scales if t.quantization else np.zeros(0) for t in stored.tensors
+        )
         inputs = {tensor.index: tensor.index for tensor in stored.inputs}
         return cls(number, tensors, inputs, [tensor.index for tensor in stored.outputs])
 

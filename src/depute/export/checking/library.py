@@ -17,8 +17,8 @@ from depute.export.checking import loaded
 from depute.export.checking.results import DELEGATE, STANDALONE, Checks, Omission, Run
 from depute.export.checking.runners import CRITERIA, Expected, Runner, runner
 from depute.export.forms.package import Build
-from depute.library.payload.code import instruction_sets
 from depute.library.platforms import Platform
+from depute.library.sources import held_instruction_sets
 from depute.system.child import Child
 
 # A library has one plan for a single thread, and one for several.
@@ -56,7 +56,9 @@ def check(build: Build, built: Sequence[Platform], work: Workload, is_seeded: bo
                 except TrialError as error:
                     checks.not_checked.append(Omission(what, error.problem))
                     continue
-                runs, left_out = _runs(way, part)
+                runs, left_out = _runs(
+                    way, part, held_instruction_sets(build.sources(architecture))
+                )
                 checks.runs.extend(runs)
                 checks.not_checked.extend(Omission(what + some, why) for some, why in left_out)
                 if checks.failures:
@@ -75,9 +77,8 @@ def check(build: Build, built: Sequence[Platform], work: Workload, is_seeded: bo
     return checks
 
 
-def _runs(way: Runner, part: str) -> tuple[list[Run], list[tuple[str, str]]]:
+def _runs(way: Runner, part: str, names: Sequence[str]) -> tuple[list[Run], list[tuple[str, str]]]:
     """Returns the runs, up to the first that fails, and what was left out with the reasons."""
-    names = [each.name for each in instruction_sets(way.platform.architecture)]
     runs, left_out = list[Run](), defaultdict[str, list[tuple[str, int]]](list)
     # If time runs out, most phones have the later instruction sets.
     for threads, name in product(_THREADS, reversed(names)):

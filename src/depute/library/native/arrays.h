@@ -84,3 +84,7 @@ static void dequantize(float *to, const uint8_t *from, int64_t type, int64_t cou
     for (int64_t i = start; i < start + run; i++) to[i] = (to[i] - zero) * scale;
   }
 }
+
+static void rescale(float *to, const AnyFloat *scales, int64_t count, float factor, float divisor) {
+  for (int64_t i = 0; i < count; i++) to[i] = factor * scales[i] / divisor;
+}

@@ -40,7 +40,7 @@ static const char *get_ready(Takeover *takeover, IntArray *nodes, Context *conte
   const Graph *graph = takeover->graph;
   const int64_t *next = takeover->inputs = takeover->recipe = read_numbers(&graph->recipe);
   takeover->hidden_counts = calloc(graph->node_count, sizeof(int));
-  if (!next || !takeover->hidden_counts || !give_slots(&takeover->instance, graph->tensor_count)) return NO_MEMORY;
+  if (!next || !takeover->hidden_counts || !give_slots(&takeover->instance, 2 * graph->tensor_count)) return NO_MEMORY;
   if (!inputs_fit(context, next, true)) return OTHER_CONTENTS;
   for (int64_t left = *next++; left--;) next = after(after(next + 1));
   if (!has_options(context, &next) || hash_tensors(context, &next) != graph->tensors) return OTHER_CONTENTS;
@@ -50,8 +50,12 @@ static const char *get_ready(Takeover *takeover, IntArray *nodes, Context *conte
     for (int64_t left = *next++; left--;) next = after(next + 2);
   }
   if (!divides_as_expected(context, nodes, graph)) return OTHER_PARTITIONS;
-  for (int i = 0; i < graph->tensor_count; i++) /* constants stay where they are */
-    takeover->instance.machine->slots[TENSORS + i] = (uintptr_t)context->tensors[i].data;
+  uintptr_t *data = takeover->instance.machine->slots + TENSORS, *scales = data + graph->tensor_count;
+  for (int i = 0; i < graph->tensor_count; i++) { /* constants stay where they are */
+    const Tensor *tensor = &context->tensors[i];
+    const Affine *grid = tensor->quantization.type == AFFINE ? tensor->quantization.parameters : NULL;
+    data[i] = (uintptr_t)tensor->data, scales[i] = grid && grid->scales ? (uintptr_t)grid->scales->data : 0;
+  }
   return open_instance(&takeover->instance, graph->plans, threads);
 }
 

@@ -57,6 +57,7 @@ static const char *run_routine(Machine *machine, const int64_t *routine) {
       case SCATTER: scatter(memset(AT(0), 0, a[4]), AT(2), a[5], a[6], AT(7)); break;
       case WIDEN: widen(AT(0), AT(2), a[4], a[5]); break;
       case DEQUANTIZE: dequantize(AT(0), AT(2), a[4], a[5], a[6], a[7], AT(8), AT(10)); break;
+      case RESCALE: rescale(AT(0), AT(2), a[4], *(const AnyFloat *)(a + 5), *(const AnyFloat *)(a + 6)); break;
       case PACK:
         if (!pack(AT(0), AT(2), (const Packing *)(a + 10), (PackingTables){AT(4), AT(6), AT(8)}))
           return NO_MEMORY;

@@ -11,7 +11,7 @@ from depute.delegates.simd.native import digest
 from depute.delegates.simd.native.image import Packed
 from depute.delegates.simd.native.packing import Packing
 from depute.library.payload.data import Data
-from depute.library.payload.derivation import NARROW, Derivation, Derivations
+from depute.library.payload.derivation import NARROW, Derivation, Derivations, Rescaling
 from depute.library.payload.plan import NULL, Address, Op, Plan, Slot
 from depute.model import Tensor
 from depute.model.schema import TENSOR_TYPES
@@ -29,8 +29,9 @@ class Store:
 
     data: Data
     derivations: Derivations
-    # Where the app has one of the model's constants, as the file has it.
+    # Where the app has a constant's bytes as the file has them, and where it has its scales.
     locate: Callable[[Tensor], Address]
+    locate_scales: Callable[[Tensor], Address]
     # For each array that is stored, by digest: the bundle that has it, and its offset there.
     bundled: dict[bytes, tuple[bytes, int]] = field(default_factory=dict)
 
@@ -80,7 +81,11 @@ class Constants:
     def _array(self, content: np.ndarray, slot: Slot, key: bytes | None = None) -> Address:
         key = key or _digest(content)
         if (key, slot) not in self._made:
-            if found := self._store.derivations.find(key, content):
+            if isinstance(found := self._store.derivations.find(key, content), Rescaling):
+                numbers = np.array([found.factor, found.divisor]).view(np.int32).tolist()
+                scales = self._store.locate_scales(found.constant)
+                address = self._step(Op.RESCALE, content.size, scales, content.size // 4, *numbers)
+            elif found:
                 address = self._derived(found)
             elif content.size >= _LEAST_PLAIN:
                 address = Address(Slot.DATA, self._store.data.plain(content.data))

@@ -1,19 +1,20 @@
 """Finds how an array follows from one of the model's constants, so that it need not be stored.
 
-Loading widens, densifies, dequantizes and transposes weights, in many places. Rather than track
-them all, this tries those steps on each constant of the right size, and compares the bytes.
+Loading widens, densifies, dequantizes and transposes weights, and combines scales, in many places.
+Rather than track them all, this tries those steps on the constants, and compares the bytes.
 """
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import permutations, product
 from typing import Literal
 
 import numpy as np
 
 from depute.delegates.simd.native import digest
-from depute.model import Tensor
+from depute.model import Node, Subgraph, Tensor
 from depute.model.packed import unpacked
 from depute.ops.helpers.quantized import dequantize, is_quantized
 
@@ -37,17 +38,29 @@ class Derivation:
     order: tuple[int, ...] = ()
 
 
-class Derivations:
-    def __init__(self, constants: Iterable[tuple[Tensor, Sequence[Tensor]]]) -> None:
-        """Each constant comes with the tensors of its subgraph."""
-        self._by_size = defaultdict[int, list[tuple[Tensor, Sequence[Tensor]]]](list)
-        self._known: dict[bytes, Derivation | None] = {}
-        for constant, neighbours in constants:
-            if constant.data is not None and not constant.data.dtype.hasobject:
-                self._known.setdefault(digest.of_values(constant), Derivation(constant))
-                self._by_size[constant.size].append((constant, neighbours))
+@dataclass(frozen=True, eq=False)
+class Rescaling:
+    """(factor * scales) / divisor, of a constant that has a scale for each channel."""
 
-    def find(self, key: bytes, content: np.ndarray) -> Derivation | None:
+    constant: Tensor
+    factor: np.float32
+    divisor: np.float32
+
+
+class Derivations:
+    def __init__(self, sources: Iterable[tuple[Subgraph, Collection[Tensor]]]) -> None:
+        """Each subgraph comes with those of its tensors that the library will have."""
+        self._by_size = defaultdict[int, list[tuple[Tensor, Sequence[Tensor]]]](list)
+        self._known: dict[bytes, Derivation | Rescaling | None] = {}
+        for subgraph, tensors in sources:
+            constants = {t: None for t in tensors if t.data is not None and t.type != "STRING"}
+            for constant in constants:
+                self._known.setdefault(digest.of_values(constant), Derivation(constant))
+                self._by_size[constant.size].append((constant, subgraph.tensors))
+            for key, each in (pair for n in subgraph.nodes for pair in _rescalings(n, constants)):
+                self._known.setdefault(key, each)
+
+    def find(self, key: bytes, content: np.ndarray) -> Derivation | Rescaling | None:
         """`content` is an array of bytes, and `key` its digest."""
         if key not in self._known:
             sizes = (content.size // item for item in (4, 2, 1) if not content.size % item)
@@ -55,6 +68,18 @@ class Derivations:
             matches = (found for pair in candidates for found in _matches(*pair, content))
             self._known[key] = next(matches, None)
         return self._known[key]
+
+
+def _rescalings(node: Node, constants: Collection[Tensor]) -> Iterator[tuple[bytes, Rescaling]]:
+    """Yields what a layer may requantize by, with its digest."""
+    grids = [t.quantization for t in (*node.inputs[:3], *node.outputs[:1]) if t.quantization]
+    numbers = [np.float32(1), *(np.float32(grid.scale) for grid in grids if grid.per_tensor)]
+    for weights in node.inputs:
+        if weights in constants and (grid := weights.quantization) and len(grid.scales) > 1:
+            for factor, divisor in product(numbers, numbers):
+                with np.errstate(all="ignore"):
+                    key = hashlib.sha256(factor * grid.scales / divisor).digest()
+                yield key, Rescaling(weights, factor, divisor)
 
 
 def _matches(

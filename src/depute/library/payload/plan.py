@@ -18,7 +18,7 @@ class Slot(IntEnum):
     KEPT = auto()  # lasts as long as the instance
     SCRATCH = auto()  # holds nothing from one instruction to the next
     TEMPORARY = auto()  # is freed after the setup
-    TENSORS = auto()  # from here on, one for each of the app's or LiteRT's tensors
+    TENSORS = auto()  # from here on, the app's buffers, or LiteRT's tensors and then their scales
 
 
 class Address(NamedTuple):
@@ -49,6 +49,7 @@ class Op(IntEnum):
     SCATTER = auto()  # size, item size, count, steps
     WIDEN = auto()  # type, count
     DEQUANTIZE = auto()  # type, count, run, number of scales, scales, zero points
+    RESCALE = auto()  # count, and the bits of a factor and a divisor
     PACK = auto()  # zero points, mixing, order, and the `Packing` of `native/packing.h`
 
 
