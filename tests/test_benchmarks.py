@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import llm, llm_engines, runtimes, speed, timing
+from benchmarks import exported, llm, llm_engines, runtimes, speed, timing
 from tests.support.bundles import litertlm
 from tests.support.peer import published
 from tests.support.transformers import Transformer
@@ -30,3 +30,14 @@ def test_a_language_model(tmp_path):
     }
     *_, prefill, decode = llm.report(results, llm_engines.bandwidth(weights, 1), weights)
     assert prefill.startswith("Prefill: ") and decode.endswith(" times LiteRT")
+
+
+@pytest.mark.slow
+def test_an_exported_delegate(monkeypatch, capsys):
+    pytest.importorskip("ai_edge_litert")
+    monkeypatch.setattr(exported, "STARTS", 1)
+    monkeypatch.setattr("sys.argv", ["", str(published("micro_speech_int8.tflite"))])
+    exported.main()
+    *_, row, _, mean = capsys.readouterr().out.splitlines()
+    assert row.count("|") == exported.HEADER.partition("\n")[0].count("|")
+    assert mean.endswith(" times XNNPACK")

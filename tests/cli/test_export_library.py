@@ -15,7 +15,8 @@ from tests.cli.test_export import saved
 from tests.support import environments, libraries
 from tests.support.graphs import Graph, assert_close
 from tests.support.libraries import HOST, InLiteRT, Net
-from tests.support.peer import litert, published
+from tests.support.peer import ROOT, litert, published
+from tests.test_docs import blocks
 
 slow = pytest.mark.slow
 needs_cmake = pytest.mark.skipif(
@@ -112,6 +113,21 @@ def test_two_models_in_one_program_and_names_that_stay_text(depute, quickly):
     for g, result in zip((first, second), results.split(), strict=True):
         g.feeds[g.tensors[0]][:] = 0
         assert abs(int(result) - g.run(litert(g.content()))[0][1, 4]) <= 1
+
+
+@slow
+@needs_cmake
+def test_the_program_in_the_manual(depute, quickly):
+    model = published("micro_speech_int8.tflite")
+    depute("export", model, "--to", "c", "--name", "speech", "-o", "speech", "--no-check")
+    (program,) = blocks(ROOT / "docs" / "c-library.md", "c")
+    Path("app.c").write_text(program)
+    call("cc", "app.c", "-Ispeech", "speech/libspeech.a", "-pthread")
+    (peer := litert(model.read_bytes())).allocate_tensors()
+    peer.set_tensor(peer.get_input_details()[0]["index"], np.zeros((1, 1960), np.int8))
+    peer.invoke()
+    wanted = (peer.get_tensor(peer.get_output_details()[0]["index"])[0] + 128.0) / 256
+    np.testing.assert_allclose(np.float32(call("./a.out").split()), wanted, atol=0.015)
 
 
 @slow

@@ -27,9 +27,9 @@ OF_MODEL = "create run error reset instruction_set destroy".split()
 OF_DELEGATE = "delegate_create delegate_nodes_taken delegate_destroy".split()
 # All are in the libSystem of each of Apple's systems.
 OF_APPLE = """__bzero bzero calloc free getenv malloc memcmp memcpy memmove memset strcmp strlen
-    write sched_yield sysctlbyname pthread_create pthread_join pthread_cond_broadcast pthread_cond_destroy
-    pthread_cond_init pthread_cond_wait pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock
-    pthread_mutex_unlock""".split()
+    write sched_yield sysctlbyname pthread_create pthread_join pthread_cond_broadcast
+    pthread_cond_destroy pthread_cond_init pthread_cond_wait pthread_mutex_destroy
+    pthread_mutex_init pthread_mutex_lock pthread_mutex_unlock""".split()
 
 
 @pytest.fixture(scope="module")

@@ -160,6 +160,18 @@ def export(depute):
     yield from depute("export unknown.tflite --to coreml", status=1)
 
 
+def export_a_library(depute):
+    needs("ziglang", "xxhash", "ai_edge_litert")
+    g = Graph("INT8")
+    real = g.add("DEQUANTIZE", g.add("RELU", g.input([1, 4])), out=dict(type="FLOAT32"))
+    depute.save("whole.tflite", g.content(signature="main"))
+    g.add("CUMSUM", real, g.constant(1), out=dict(type="FLOAT32"))
+    depute.save("split.tflite", g.content())
+    yield from depute("export whole.tflite --to c")
+    yield from depute("export split.tflite --to delegate --no-check")
+    yield from depute("export split.tflite --to c", status=1)
+
+
 def check(depute):
     yield from depute(f"check {with_layers(depute)} --delegate choosy --delegate wrong", status=1)
 
@@ -208,6 +220,7 @@ KINDS = {
     "delegates": delegates,
     "demo": demo,
     "export": export,
+    "export --to LIBRARY": export_a_library,
     "check": check,
     "check --target": check_for_a_target,
     "bench": bench,
