@@ -57,7 +57,9 @@ def test_a_conversation_outlives_an_error(depute_chat, bundle, model):
 @pytest.mark.slow
 def test_ctrl_c(depute_chat, bundle, monkeypatch):
     wire, load = Tripwire(), llm.load
-    monkeypatch.setattr(llm, "load", lambda path, *_: load(path, delegates=[wire, "reference"]))
+    monkeypatch.setattr(
+        llm, "load", lambda path, *_, **__: load(path, delegates=[wire, "reference"])
+    )
     wire.arm(KeyboardInterrupt(), 10)
     out, _ = depute_chat(bundle, *GREEDY, "--json", typed="Hello\nHello\n")
     first, second = map(json.loads, out.splitlines())
