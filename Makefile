@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 ARM := .venv/arm
-WINE := .venv/wine
+# Two folders down, or python.exe would find .venv/pyvenv.cfg and ignore its own packages.
+WINE := .venv/wine/python
 NNAPI := build/nnapi
 
 # The tests read the published models from models/, or from a copy beside the clone if there is one.

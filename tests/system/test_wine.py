@@ -17,7 +17,7 @@ from tests.support.peer import ROOT, litert, published
 
 pytestmark = pytest.mark.slow
 
-WINDOWS = ROOT / ".venv" / "wine"
+WINDOWS = ROOT / ".venv" / "wine" / "python"
 SIMD = "tests/delegates/simd"
 OPERATORS = "CONV_2D or FULLY_CONNECTED or SOFTMAX or -ADD- or MEAN or GATHER- or RESIZE_BILINEAR"
 BEST = [kind.name for kind in REAL if kind.name in ("sse4.1", "avx2", "avx512")][-1:]
