@@ -11,6 +11,8 @@ from tests.support.peer import ROOT
 
 ARM_PYTHON = ROOT / ".venv" / "arm"
 ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu")
+# Pointer authentication and SVE are slow to emulate, and `simd` uses neither.
+NEWEST_ARM = "max,pauth=off,sve=off"
 
 
 def emulated_python(architecture, core):
