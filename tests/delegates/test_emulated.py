@@ -5,14 +5,12 @@ import sys
 
 import pytest
 
-from tests.support.emulation import emulated_python
+from tests.support.emulation import NEWEST_ARM, emulated_python
 from tests.support.environments import call
 from tests.support.peer import published
 
 pytestmark = pytest.mark.slow
 
-# Pointer authentication and SVE are slow to emulate, and `simd` uses neither.
-NEWEST_ARM = "max,pauth=off,sve=off"
 ARM = {"cortex-a53": "neon", "neoverse-n1": "neon-dot", NEWEST_ARM: "neon-i8mm"}
 CORES = [("aarch64", *item) for item in ARM.items()]
 if platform.machine() == "x86_64":
@@ -69,7 +67,7 @@ def test_transformer_kernels(core):
 
 
 def test_winograd_and_functions_on_neon():
-    selection = "neon and (usual_tolerance or elementary or angles or cast or squares)"
+    selection = "neon and (usual_tolerance or elementary or angles or cast or squares or saturates)"
     run_tests("cortex-a53", selection, "simd/test_winograd", "simd/test_simd")
 
 

@@ -35,6 +35,16 @@ def test_the_inner_loop_keeps_its_tile_in_registers(target, type):
     assert [line for line in loop if "%rsp" in line or "[sp" in line] == []
 
 
+@pytest.mark.parametrize(("type", "most"), [("FLOAT32", 2.2), ("INT8", 4.9)])
+@pytest.mark.parametrize("name", ["neon-dot", "neon-i8mm"])
+def test_a_depthwise_loop_on_arm_has_few_instructions_for_each_dot(name, type, most):
+    dot = dot_of(EVERY_ISA["neon-dot"], type)
+    kernel = busiest_kernel(layer("DEPTHWISE_CONV_2D", type, 3, 192, 192), EVERY_ISA[name])
+    loop = inner_loop(kernel, dot)
+    assert len(loop) <= most * count(loop, dot)
+    assert count(loop, ("fcmgt", "fcvtns", "umov")) == 0
+
+
 @pytest.mark.parametrize("name", ["avx-vnni", "avx512-vnni"])
 def test_a_dot_of_16_bit_integers_stays_one_instruction(name):
     g = Graph("UINT8")

@@ -86,6 +86,19 @@ def test_zero_points_with_byte_products_whatever_the_cpu(type, monkeypatch):
     assert_close(on_simd(g), g.expected())
 
 
+@pytest.mark.parametrize("zero_point", [-128, 0, 5])
+@pytest.mark.parametrize(("scale", "offset"), [(0.5, 0), (4, 0), (0.5, 2**17)])
+def test_a_layer_rounds_and_saturates_at_any_zero_point(each_isa, zero_point, scale, offset):
+    """Ties go to even before the zero point is added. Some sums are too large for 16 bits."""
+    g, x = Graph("INT8"), np.arange(-128, 128, dtype=np.int8).reshape(256, 1)
+    weights, bias = np.int8([[1], [-1], [3], [127]] * 4), np.arange(16, dtype=np.int32) + offset
+    parameters = (g.constant(values, grid(scale, 0)) for values in (weights, bias))
+    out = dict(quantization=grid(1, zero_point))
+    g.add("FULLY_CONNECTED", g.feed(x, grid(1, 0)), *parameters, out=out)
+    wanted = np.rint((x.astype(int) @ weights.T + bias) * scale) + zero_point
+    assert_identical(on_simd(g), [wanted.clip(-128, 127).astype(np.int8)])
+
+
 @pytest.mark.parametrize("type", ["INT8", "UINT8", "INT16"])
 @pytest.mark.parametrize("is_inside", [False, True])
 def test_an_average_s_ties_go_away_from_the_integer_zero(each_isa, type, is_inside):

@@ -4,9 +4,10 @@ Code is emitted in SSA form and goes to the code generator as it is, with no IR 
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -62,6 +63,7 @@ class Index:
 
 
 Int = Index | int
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,8 @@ class Vec:
     lanes: int
     # For a shuffle, the vector and lane that each lane came from.
     origins: tuple[tuple["Vec", int], ...] = field(default=(), repr=False)
+    # Whether it is known now to hold no NaN.
+    is_number: bool = False
 
     @property
     def type(self) -> str:
@@ -135,10 +139,15 @@ class Vec:
 
     def min(self, limit: "Vec | float") -> "Vec":
         """A NaN in `self` stays; one in `limit` is ignored. That is one instruction on x86."""
-        return (self.like(limit) < self).select(self.like(limit), self)
+        return self._limited("minimum", self.like(limit), Vec.__lt__)
 
     def max(self, limit: "Vec | float") -> "Vec":
-        return (self.like(limit) > self).select(self.like(limit), self)
+        return self._limited("maximum", self.like(limit), Vec.__gt__)
+
+    def _limited(self, name: str, limit: "Vec", beats: Callable[["Vec", "Vec"], "Vec"]) -> "Vec":
+        if self.is_float and limit.is_number and self.function.extremes_keep_nan:
+            return self.call(name, limit)
+        return beats(limit, self).select(limit, self)
 
     def fma(self, factor: "Vec | float", addend: "Vec | float") -> "Vec":
         return self.call("fmuladd", self.like(factor), self.like(addend))
@@ -202,11 +211,15 @@ class Vec:
         return Vec(self.function, name, element or self.element, lanes or self.lanes)
 
 
+def pairs_of(items: Sequence[Item]) -> list[tuple[Item, Item]]:
+    """Two at a time. One that is left over goes with itself."""
+    return list(zip(items[::2], [*items[1::2], items[-1]], strict=False))
+
+
 def concatenate(vectors: Sequence[Vec]) -> Vec:
     """The vectors have one type. The result may have spare lanes at its end."""
     while len(vectors) > 1:
-        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
-        vectors = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
+        vectors = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs_of(vectors)]
     return vectors[0]
 
 
@@ -218,6 +231,10 @@ class Function:
     """
 
     PARAMETERS = "ptr %arguments, i64 %first, i64 %last, i64 %thread"
+    # Or else LLVM spends half its time rewriting addresses, which pays only on an in-order core.
+    hides_counters = True
+    # As in `Isa`.
+    extremes_keep_nan = False
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
@@ -293,7 +310,9 @@ class Function:
             text = f"0x{np.float64(rounded).view(np.uint64):016X}"
         else:
             text = str(int(value))
-        return Vec(self, f"splat ({element} {text})", element, lanes)
+        return Vec(
+            self, f"splat ({element} {text})", element, lanes, is_number=not np.isnan(float(value))
+        )
 
     def intrinsic(self, name: str, element: str, lanes: int, *operands: Vec) -> Vec:
         head = f"<{lanes} x {element}> @llvm.{name}"
@@ -369,8 +388,7 @@ class Function:
             carry[i] = Vec(self, name, v.element, v.lanes)
         outer = self._repeats
         self._repeats *= count if isinstance(count, int) else usually
-        # In disguise, or LLVM would spend half its time rewriting addresses, and gain nothing.
-        yield Index(self, self.value(f"xor i64 {index}, 0"))
+        yield Index(self, self.value(f"xor i64 {index}, 0")) if self.hides_counters else index
         self._repeats = outer
         self._open_loops.pop()
         following = self.value(f"add nuw nsw i64 {index}, 1")
@@ -404,7 +422,8 @@ class Function:
         if value.itemsize == 8:
             return self.load_splat(self.constant(np.array(value)), "i64")
         word = np.full(4 // value.itemsize, value).view(np.int32).reshape(())
-        return self.load_splat(self.constant(word)).bitcast(element_of(value.dtype))
+        found = self.load_splat(self.constant(word)).bitcast(element_of(value.dtype))
+        return replace(found, is_number=not np.isnan(value))
 
     def load_splat(self, address: str, element: str = "i32") -> Vec:
         return self.load(address, element, 1).shuffle([0] * self.lanes)

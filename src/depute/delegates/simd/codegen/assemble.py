@@ -61,6 +61,7 @@ def module_of(kernels: Sequence[Kernel], isa: Isa) -> tuple[str, dict[Kernel, st
     attributes = (
         f'nounwind noredzone "probe-stack"="inline-asm" "min-legal-vector-width"="{isa.lanes * 32}"'
     )
+    attributes += f' "tune-cpu"="{isa.tuned_for}"' if isa.tuned_for else ""
     definitions = (
         f"define void @{name}({Kernel.PARAMETERS}) {attributes} {{\n{body}\n}}"
         for body, name in names.items()

@@ -103,14 +103,14 @@ class Epilogue(PlacedExpression[View]):
         zero: int,
     ) -> Vec:
         """A grid's integers, moved so that its zero point is `zero`."""
-        steps = []
+        steps, bound = [], 0.0
         for place, known in group:
             value = self._evaluate(k, grid.value, place, known)
             vector = _in_steps(k, grid, value, place.coordinates[-1])
-            fits_int32 = value.bound * float(np.abs(value.ratio(grid.scale)).max()) < 2**31
-            steps.append(vector if fits_int32 else vector.min(2**15))
+            bound = np.max(value.bound * np.abs(value.ratio(grid.scale), dtype=float))
+            steps.append(vector if bound < 2**31 else vector.min(2**15))
         shift = zero - grid.zero_point
-        moved = Grid(dtype, zero, grid.low + shift, grid.high + shift)
+        moved = Grid(dtype, zero, grid.low + shift, grid.high + shift, bound + abs(zero) < 32_000)
         return k.isa.narrow(k, steps, moved, self.is_woven)
 
     def _quantized(self, k: Kernel, group: Sequence[tuple[Place, dict[Expr, Real]]]) -> Vec:

@@ -50,6 +50,7 @@ class Kernel(Function):
 
     def __init__(self, isa: Isa, threads: int) -> None:
         super().__init__(isa.lanes)
+        self.hides_counters, self.extremes_keep_nan = not isa.tuned_for, isa.extremes_keep_nan
         self.isa, self.threads = isa, threads
         # The pointers that follow the one to `constants`.
         self.pointers: dict[tuple[Buffer, int], str] = {}

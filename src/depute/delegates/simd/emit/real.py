@@ -50,8 +50,8 @@ class Real:
 
     vector: Vec
     scale: np.ndarray | np.float32 | None = None
-    # A bound on the size of the vector's elements, if they came from integers.
-    bound: float = np.inf
+    # A bound on the size of elements that came from integers. It too may be one for each channel.
+    bound: np.ndarray | float = np.inf
     # What the vector is the product of, or the reciprocal of. The next step may be shorter by it.
     factors: tuple[Vec, Vec] | None = None
     divisor: Vec | None = None

@@ -20,6 +20,8 @@ class Grid(NamedTuple):
     zero: int
     low: int
     high: int
+    # Whether the values to be put on it are known to fit 16 bits, even with `zero` added.
+    is_near: bool = False
 
     def clamp(self, k: Function, stored: Vec) -> Vec:
         sign, limits = "u" if self.dtype.kind == "u" else "s", np.iinfo(self.dtype)
@@ -47,6 +49,14 @@ class Isa:
     dots_by_lane = False
     # Whether there is `multiply_matrices`.
     multiplies_matrices = False
+    # Whether the instructions for a minimum and a maximum give NaN if either operand is one.
+    extremes_keep_nan = False
+    # Whether `narrow` is shorter for values that fit 16 bits.
+    narrows_small_values = False
+    # The in-order core that LLVM arranges the instructions for, if any.
+    tuned_for = ""
+    # The registers that it then fills with the next step's weights.
+    early_loads = 0
 
     def __init__(self, architecture: str, cache: int) -> None:
         """`cache` is the size of one core's second-level cache."""
@@ -103,7 +113,7 @@ class Isa:
 
     def narrow(self, k: Function, steps: Sequence[Vec], grid: Grid, is_woven: bool = False) -> Vec:
         """Rounds up to four float vectors below 2 ** 31, puts them on the grid, and joins them."""
-        dtype, zero, low, high = grid
+        dtype, zero, low, high, _ = grid
         least, most = (k.splat(np.float32(limit - zero)) for limit in (low, high))
         bias = k.splat(np.int32(zero - ROUNDER_BITS))
         integers = [(x.max(least).min(most) + ROUNDER).bitcast("i32") + bias for x in steps]

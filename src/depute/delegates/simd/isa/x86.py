@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from depute.delegates.simd.ir import Function, Vec, concatenate
+from depute.delegates.simd.ir import Function, Vec, concatenate, pairs_of
 from depute.delegates.simd.isa.portable import Grid, Isa
 
 # LLVM's names for an instruction on 4, 8 and 16 lanes.
@@ -41,8 +41,7 @@ class Sse(Isa):
         dtype, zero = grid.dtype, grid.zero
         name = f"lrint.v{self.lanes}i32.v{self.lanes}f32"
         integers = [k.intrinsic(name, "i32", self.lanes, x) for x in steps]
-        pairs = zip(integers[::2], [*integers[1::2], integers[-1]], strict=False)
-        packed = [self.instruction("packssdw", "i16", 2, *pair) for pair in pairs]
+        packed = [self.instruction("packssdw", "i16", 2, *pair) for pair in pairs_of(integers)]
         if zero:
             packed = [words.call("sadd.sat", k.splat(np.int16(zero))) for words in packed]
         if dtype.itemsize == 1:

@@ -83,7 +83,7 @@ def conv(k: Kernel, patches: View, filters: Filters, epilogue: Epilogue, row: in
             sums = tile.added_to([bias + part for part in missing for bias in biases])
         else:
             sums = tile.added_to(biases * count)
-        epilogue.write(k, places, [real_result(filters, patches, total) for total in sums])
+        epilogue.write(k, places, [real_result(k, filters, patches, total) for total in sums])
 
 
 def _thin(
@@ -120,8 +120,30 @@ def _thin(
 def bias_alone(k: Kernel, image: View, filters: Filters, epilogue: Epilogue) -> None:
     """For outputs that no tap reaches."""
     with k.sweep(epilogue.output.shape, most=4) as (pixel, spans):
-        results = [real_result(filters, image, k.per_channel(filters.bias, s.start)) for s in spans]
+        results = [
+            real_result(k, filters, image, k.per_channel(filters.bias, s.start)) for s in spans
+        ]
         epilogue.write(k, [span.at(*pixel) for span in spans], results)
+
+
+def batch_matmul(k: Kernel, a: View, b: View, epilogue: Epilogue) -> None:
+    """Of two float tensors that are both computed, so that neither can be packed."""
+    (*batches, rows, columns), depth = epilogue.output.shape, a.shape[-1]
+    a, b = a.broadcast((*batches, rows, depth)), b.broadcast((*batches, depth, columns))
+    tile = choose_tile(k.isa, a.dtype, (rows,), columns, depth)
+    width = min(tile.panels * panel_width(k.isa, a.dtype, columns), columns)
+    with k.nest([*batches, -(-columns // width)]) as (*batch, number):
+        with k.tiles(rows, tile.pixels) as (_, row):
+            spans = k.spans(k.tile_start(number, columns, width), width)
+            sums = [k.literal(0, "float", k.lanes)] * (tile.pixels * len(spans))
+            with k.loop(depth, carry=sums) as step:
+                for r in range(tile.pixels):
+                    x = k.load_splat(k.locate(a, (*batch, row + r, step)), "float")
+                    for v, span in enumerate(spans):
+                        w = k.read(b, span.at(*batch, step))
+                        sums[r * len(spans) + v] = x.fma(w, sums[r * len(spans) + v])
+            places = [span.at(*batch, row + r) for r in range(tile.pixels) for span in spans]
+            epilogue.write(k, places, [Real(total) for total in sums])
 
 
 @contextmanager

@@ -39,21 +39,32 @@ def depthwise(
         min(channels, vectors * k.lanes),
         _tile_width(k, columns, vectors, -(-width // apart)),
     )
-    order = tuple(k.isa.woven_order(per_word)) if vectors > 1 else ()
+    order = tuple(k.isa.woven_order(vectors)) if vectors > 1 else ()
     is_woven = vectors > 1 and channels % block == 0 and epilogue.can_be_woven(image.dtype)
+    is_planar = vectors == per_word == 2 and k.isa.has_planar_words
 
     has_odd_row = rows.taps % per_word == 1 and 1 < columns.taps <= _UNROLLED_TAPS
     even_rows = rows.taps - has_odd_row
     words = -(-even_rows // per_word)
 
     def packed(part: slice, run: int) -> View:
-        return filters.taps(ALL, part).panels(k.isa, image.dtype, run, block, order=order)
+        taps, lanes = filters.taps(ALL, part), block if is_planar else k.lanes
+        return taps.panels(k.isa, image.dtype, run, block, order=order, lanes=lanes)
 
-    starting_sums = filters.starting_sums(image)
+    def weights(panels: View, panel: Int, step: Int, v: int) -> Vec:
+        def load(v: int) -> Vec:
+            address = k.locate(panels, (panel, step, v * k.lanes))
+            read = k.reload if _reloads(k, vectors) else k.load
+            return read(address, "i32", k.lanes).bitcast(element)
+
+        # Planar ones are woven as the input is, which takes no instruction.
+        return k.isa.weave([load(0), load(1)])[v] if is_planar else load(v)
+
+    in_panels = _in_panels(channels, block, order)
+    starts = filters.starting_sums(image)[in_panels]
     with k.shared(batch, height) as (n, y), _tiles(k, width, pixels, apart) as x:
         with k.tiles(channels, block) as (panel, channel):
             spans = k.spans(channel, block)
-            starts = _in_panels(starting_sums, block, order)
             sums = [k.per_channel(starts, s.start) for s in k.spans(panel * block, block)] * pixels
 
             def add(cells: Sequence[tuple[Int, Int]], uses: Sequence, panels: View) -> None:
@@ -63,15 +74,13 @@ def depthwise(
                 ]
                 if vectors > 1:
                     loaded = [k.load(k.locate(image, place), element, block) for place in at]
-                    gathered = k.isa.weave(loaded)
+                    whole = [row.resized(per_word * k.lanes) for row in loaded]
+                    gathered = k.isa.weave(whole)[:vectors]
                 else:
                     gathered = [k.isa.interleave([k.read(image, Place(p, block)) for p in at])]
                 for pixel, step in uses:
                     for v, word in enumerate(gathered):
-                        address = k.locate(panels, (panel, step, v * k.lanes))
-                        w = (k.reload if _reloads(k, vectors) else k.load)(
-                            address, "i32", k.lanes
-                        ).bitcast(element)
+                        w = weights(panels, panel, step, v)
                         sums[pixel * vectors + v] = k.isa.dot(sums[pixel * vectors + v], word, w)
 
             for first_word, word_count, row_count in groups(even_rows, per_word):
@@ -94,12 +103,12 @@ def depthwise(
                     cells = [(even_rows * rows.dilation, left) for left in offsets]
                     add(cells, [(pixel, tap // per_word) for pixel, tap in uses], along)
 
-            if is_woven and filters.scales is not None:
-                filters = replace(filters, scales=_in_panels(filters.scales, block, order))
-            elif vectors > 1 and not is_woven:
+            if is_woven:
+                filters = filters[in_panels]
+            elif vectors > 1:
                 sums = _unwoven(sums, order, k.lanes)
             places = [span.at(n, y, x + pixel * apart) for pixel in range(pixels) for span in spans]
-            results = [real_result(filters, image, total) for total in sums]
+            results = [real_result(k, filters, image, total) for total in sums]
             replace(epilogue, is_woven=is_woven).write(k, places, results)
 
 
@@ -113,10 +122,11 @@ def _tiles(k: Kernel, width: int, pixels: int, apart: int) -> Iterator[Int]:
 
 def _vectors(k: Kernel, channels: int, per_word: int) -> int:
     """Reading whole registers saves about a quarter, unless too much of the last block repeats."""
-    wide = per_word * k.lanes
+    # Arm holds the weights in registers. Half as many leave room for a row three times as long.
+    vectors = min(per_word, 2) if k.isa.dots_by_lane else per_word
+    wide = vectors * k.lanes
     is_better = 0.75 * (channels + -channels % wide) < channels + -channels % k.lanes
-    is_planar = per_word == 2 and k.isa.has_planar_words  # and so needs no interleaving at all
-    return per_word if channels >= wide and is_better and not is_planar else 1
+    return vectors if channels >= wide and is_better else 1
 
 
 def _reloads(k: Kernel, vectors: int) -> bool:
@@ -124,10 +134,10 @@ def _reloads(k: Kernel, vectors: int) -> bool:
     return vectors > 1 and not k.isa.dots_by_lane
 
 
-def _in_panels(values: np.ndarray, block: int, order: Sequence[int]) -> np.ndarray:
-    """A value for each channel, laid out as the weights are."""
-    starts = np.minimum(np.arange(0, len(values), block), len(values) - block)
-    return values[np.add.outer(starts, order or range(block)).ravel()]
+def _in_panels(channels: int, block: int, order: Sequence[int]) -> np.ndarray:
+    """The channels' numbers, laid out as the weights are."""
+    starts = np.minimum(np.arange(0, channels, block), channels - block)
+    return np.add.outer(starts, order or range(block)).ravel()
 
 
 def _unwoven(sums: Sequence[Vec], order: Sequence[int], lanes: int) -> list[Vec]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from depute.delegates.simd.emit.kernel import Kernel, groups
 from depute.delegates.simd.emit.real import Real
-from depute.delegates.simd.ir import BITS, Int, Vec, element_of, ravel
+from depute.delegates.simd.ir import BITS, Int, Vec, element_of, pairs_of, ravel
 from depute.delegates.simd.kernels.reduce import across_lanes
 from depute.delegates.simd.plan.tiling import uses_matrices
 from depute.delegates.simd.plan.weights import Filters
@@ -96,11 +96,12 @@ class Product:
     def _dots(self, sums: list[Vec], addresses: Sequence[str], step: Int, count: int) -> None:
         k, element = self.k, element_of(self.source.dtype)
         word = "float" if element == "float" else "i32"
+        together = count - count % 2  # words in one load
         for i in range(count):
             weights = self.weights(step, i)
             for p, address in enumerate(addresses):
-                if k.isa.dots_by_lane and count == k.lanes:
-                    x = k.isa.spread(k.load(address, word, count), i, element)
+                if k.isa.dots_by_lane and i < together:
+                    x = k.isa.spread(k.load(address, word, together).resized(k.lanes), i, element)
                 else:
                     x = k.isa.spread(k.load(k.address(address, 4 * i), word, 1), 0, element)
                 for v, w in enumerate(weights, p * len(weights)):
@@ -151,15 +152,14 @@ class Product:
         rows = [starts[i : i + each] for i in range(0, len(starts), each)]
         return [
             a.shuffle([i, i + 1, i + 4, i + 5], b)
-            for pair in zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+            for pair in pairs_of(rows)
             for a, b in zip(*pair, strict=True)
             for i in (0, 2)
         ]
 
     def _matrices(self, sums: list[Vec], addresses: Sequence[str], step: Int, count: int) -> None:
         k = self.k
-        rows = [k.load(address, "i64", count // 2) for address in addresses]
-        pairs = list(zip(rows[::2], [*rows[1::2], rows[-1]], strict=False))
+        pairs = pairs_of([k.load(address, "i64", count // 2) for address in addresses])
         for i in range(count // 2):
             weights = self.weights(step, 2 * i)
             for (v, w), (p, (a, b)) in product(enumerate(weights), enumerate(pairs)):
@@ -185,8 +185,9 @@ def steps_together(k: Kernel, source: View) -> int:
     return 2 if is_even and uses_matrices(k.isa, source.dtype) else 1
 
 
-def real_result(filters: Filters, source: View, total: Vec) -> Real:
+def real_result(k: Kernel, filters: Filters, source: View, total: Vec) -> Real:
     """A layer's sums, with the scales that make them real values if they are quantized."""
     if filters.scales is None:
         return Real(total)
-    return Real(total.to_float(), np.float32(source.scale) * filters.scales, bound=2**31)
+    bound = filters.bounds if k.isa.narrows_small_values else 2**31
+    return Real(total.to_float(), np.float32(source.scale) * filters.scales, bound)

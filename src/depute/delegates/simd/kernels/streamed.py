@@ -60,7 +60,7 @@ def streamed(
                 sums = _by_blocks(tile, starts, by_panel, numbers)
                 results = [Real(total) for total in sums]
             else:
-                results = [real_result(filters, rows, total) for total in tile.added_to(starts)]
+                results = [real_result(k, filters, rows, total) for total in tile.added_to(starts)]
             targets = [unravel(epilogue.output.shape[:-1], first + i) for i in range(height)]
             epilogue.write(k, [span.at(*row) for row in targets for span in spans], results)
 

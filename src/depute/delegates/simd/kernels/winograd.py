@@ -72,7 +72,7 @@ def from_points(
                 sums = _both_ways(found, method, _interpolated)
                 bias = k.per_channel(filters.bias, span.start)
                 results = [
-                    real_result(filters, points, _less_excess(s, method) + bias) for s in sums
+                    real_result(k, filters, points, _less_excess(s, method) + bias) for s in sums
                 ]
                 places = [span.at(n, y, x) for y in ys for x in xs]
                 epilogue.write(k, places[::-1], results[::-1])

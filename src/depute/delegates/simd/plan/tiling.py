@@ -32,7 +32,9 @@ def panel_width(isa: Isa, dtype: np.dtype, channels: int) -> int:
         best = min(_step(isa, dtype, count, vectors) / count for count in counts)
         return best * -(-channels // (vectors * isa.lanes))
 
-    return min(min(range(1, 5), key=per_pixel) * isa.lanes, channels)
+    # LLVM stores 12 bytes on Arm by way of the scalar registers.
+    widths = (1, 2, 4) if isa.dots_by_lane and dtype.itemsize == 1 else range(1, 5)
+    return min(min(widths, key=per_pixel) * isa.lanes, channels)
 
 
 @lru_cache(1024)
@@ -69,12 +71,14 @@ def _fits(isa: Isa, dtype: np.dtype, count: int, vectors: int) -> bool:
         held = count + count // 2 + 4
     elif isa.dots_by_lane:
         held = count + vectors * (3 if dtype.itemsize == 2 else 1)  # 16-bit dots take two steps
+        held += isa.early_loads
     else:
         held = (vectors if count > 1 else 1) + 1 + isa.needs_spare(dtype)
     return count * vectors <= min(isa.accumulators, isa.registers - held)
 
 
 def _step(isa: Isa, dtype: np.dtype, count: int, vectors: int) -> float:
-    count += count % 2 * uses_matrices(isa, dtype)
-    loads = vectors + count / (4 if isa.dots_by_lane else 1)
-    return max(count * vectors / 2, loads / 2, 4) + loads / 16
+    dots, loads = count * vectors, vectors + count / (4 if isa.dots_by_lane else 1)
+    if uses_matrices(isa, dtype):  # each does two steps, and pixels have to be zipped for it
+        return max((count + count % 2) * (vectors + 0.5) / 4, 2) + loads / 4
+    return max(dots / 2, loads / 2, 4) + loads / 16

@@ -1,6 +1,7 @@
 """A layer's parameters, and where a kernel finds them once they are packed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from depute.model.file import let_go
 FLOAT32, INT16, INT8 = map(np.dtype, (np.float32, np.int16, np.int8))
 # In channels, in and out. A depthwise layer's weights have a first axis of 1.
 _WIDE = 24
+# A layer with more weights spends little of its time on its results.
+_LARGE = 2**18
 
 
 def activation_type(layer: Weighted, isa: Isa) -> np.dtype:
@@ -54,6 +57,8 @@ class Filters:
     zero_points: np.ndarray
     scales: np.ndarray | None
     bias: np.ndarray
+    # How far a quantized input may lie from its zero.
+    reach: int = 2**16
 
     @classmethod
     def of(cls, layer: Weighted) -> "Filters":
@@ -72,7 +77,8 @@ class Filters:
         zero_points = np.broadcast_to(quantization.zero_points.astype(np.int16), count)
         as_integers = any(isinstance(n, Result) and n.type == "INT32" for n in walk(layer.epilogue))
         scales = None if as_integers else np.broadcast_to(quantization.scales, count)
-        return cls(weights, whole, tensor, zero_points, scales, bias)
+        reach = 256**layer.input.dtype.itemsize
+        return cls(weights, whole, tensor, zero_points, scales, bias, reach)
 
     @classmethod
     def plain(cls, matrix: Tensor) -> "Filters":
@@ -81,7 +87,7 @@ class Filters:
         data, zeros = np.ascontiguousarray(matrix.data), np.zeros(len(matrix.data), FLOAT32)
         return cls(data, data, matrix, zeros.astype(np.int16), None, zeros)
 
-    def __getitem__(self, channels: slice) -> "Filters":
+    def __getitem__(self, channels: slice | np.ndarray) -> "Filters":
         return replace(
             self,
             weights=self.weights[channels],
@@ -135,6 +141,14 @@ class Filters:
         sums = rows.sum(1, dtype=np.int64) - self.zero_points.astype(np.int64) * rows.shape[1]
         let_go(self.whole)
         return (self.bias - source.zero * sums).astype(np.int32)
+
+    @cached_property
+    def bounds(self) -> np.ndarray | float:
+        """How large each channel's sum can be, whatever the input."""
+        if self.weights.size > _LARGE:
+            return 2**31
+        sizes = np.abs(self.centred(), dtype=float).sum(1)
+        return np.minimum(sizes * self.reach + np.abs(self.bias, dtype=float), 2**31)
 
     def centred(self) -> np.ndarray:
         """[channel, weight]"""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from depute.delegates.simd.isa import Isa
-from depute.delegates.simd.kernels.batch_matmul import batch_matmul
+from depute.delegates.simd.kernels.conv import batch_matmul
 from depute.delegates.simd.kernels.elementwise import elementwise
 from depute.delegates.simd.kernels.indexed import gather, take_slice
 from depute.delegates.simd.kernels.reduce import reduce
