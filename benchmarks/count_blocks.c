@@ -1,4 +1,4 @@
-// A plugin for QEMU 7 and 8. Between one call of getppid and the next, it counts how often each
+// A plugin for QEMU 7. Between one call of getppid and the next, it counts how often each
 // block of the guest's code runs. Then it prints "block COUNT ADDRESS INSTRUCTION..." for each.
 
 #include <inttypes.h>
