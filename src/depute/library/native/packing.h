@@ -97,25 +97,42 @@ static void interleave(uint8_t *to, const uint8_t **rows, int64_t width, int64_t
       copy_item(to + line * pitch + c * unit, rows[c] + at, unit);
 }
 
+/* A panel of a depthwise layer's bytes, a tap at a time: its filters are too short to take one by one.
+ * `rows` has where each starts. The panel is zeroed. */
+static void spread_taps(uint8_t *to, const uint8_t **rows, const int16_t *zeros, const Packing *p, int64_t pitch) {
+  int64_t item = size_of(p->target), word = p->per_word * item, words = (p->run + p->per_word - 1) / p->per_word;
+  int64_t width = p->width, sign = p->source == INT8 ? 128 : 0;
+  for (int64_t i = 0; i < p->weights; i++) {
+    int64_t tap = i / p->axes[2] * p->axes[1] + i % p->axes[2] * p->axes[3], within = i % p->run;
+    uint8_t *line = to + (i / p->run * words + within / p->per_word) * pitch + within % p->per_word * item;
+    if (item == 1) for (int64_t c = 0; c < width; c++) line[c * word] = rows[c][tap] - zeros[c];
+    else for (int64_t c = 0; c < width; c++) *(AnyInt16 *)(line + c * word) = (rows[c][tap] ^ sign) - sign - zeros[c];
+  }
+}
+
 /* Returns false if there is not enough memory. */
 static bool pack(uint8_t *to, const uint8_t *from, const Packing *p, PackingTables tables) {
-  int64_t item = size_of(p->target), word = p->per_word * item, width = p->width;
+  int64_t item = size_of(p->target), word = p->per_word * item, width = p->width, unit = p->together * word;
   int64_t runs = p->mixed_runs ? p->mixed_runs : p->weights / p->run;
   int64_t row = runs * ((p->run + p->per_word - 1) / p->per_word) * word, size = row >> p->nibbles;
   int64_t padded = (width + p->lanes - 1) / p->lanes * p->lanes, vector = p->lanes * word;
-  int64_t floats = 2 * p->weights + p->run + vector, apart = row + 64; /* in other cache sets */
-  const uint8_t **rows = calloc(1, width * (sizeof *rows + apart) + floats * sizeof(float));
+  int64_t floats = 2 * p->weights + p->run + vector, apart = (row + 127) & -64; /* in other cache sets */
+  bool by_taps = p->rank == 2 && size_of(p->source) == 1 && item < 4 && unit == word && !p->mixed_runs && !p->nibbles;
+  const uint8_t **rows = calloc(1, width * (sizeof *rows + apart + sizeof(int16_t)) + floats * sizeof(float));
   if (!rows) return false;
   float *spare = (float *)(rows + width);
+  uint8_t *own = (uint8_t *)(spare + floats);
+  int16_t *zeros = (int16_t *)(own + width * apart);
   for (int64_t first = 0; first < p->channels; first += width, to += size * padded) {
     for (int64_t c = 0; c < width; c++) {
       int64_t channel = MIN(first, p->channels - width) + (tables.order ? tables.order[c] : c);
-      int zero = tables.zero_points ? tables.zero_points[channel] : 0;
-      uint8_t *own = (uint8_t *)(spare + floats) + c * apart;
-      rows[c] = filter_as_words(p, from + channel * p->stride, zero, tables.mixing, own, spare);
+      zeros[c] = tables.zero_points ? tables.zero_points[channel] : 0;
+      rows[c] = from + channel * p->stride;
+      if (!by_taps) rows[c] = filter_as_words(p, rows[c], zeros[c], tables.mixing, own + c * apart, spare);
     }
-    if (padded > width) memset(to, 0, size * padded);
-    interleave(to, rows, width, size, p->together * word, p->together * word * padded);
+    if (by_taps || padded > width) memset(to, 0, size * padded);
+    if (by_taps) spread_taps(to, rows, zeros, p, unit * padded);
+    else interleave(to, rows, width, size, unit, unit * padded);
     for (int64_t at = 0; p->planar && at < size * padded; at += vector) {
       memcpy(spare, to + at, vector);
       gather(to + at, (uint8_t *)spare, item, 2, (int64_t[]){p->per_word, item, p->lanes, word});
