@@ -56,6 +56,8 @@ def python(monkeypatch):
     monkeypatch.setenv("WINEDLLOVERRIDES", "mscoree,mshtml,wbemprox,winedbg.exe=;ucrtbase=n,b")
     for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # one is for Linux, the other slow
         monkeypatch.delenv(name, raising=False)
+    # Forced to Haswell's kernels on a newer core, NumPy's matrix product crashes under Wine.
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
     # Wine's services start now, or they would hold the test's pipes open.
     nowhere = subprocess.DEVNULL
     subprocess.run(["wine", "cmd", "/c", "exit"], stdin=nowhere, stdout=nowhere, stderr=nowhere)
