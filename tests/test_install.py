@@ -48,9 +48,8 @@ def test_a_parrot(source, tmp_path):
 
 
 def test_the_oldest_dependencies_that_we_allow(tmp_path):
-    bin = environment(
-        tmp_path, "--resolution", "lowest-direct", ROOT, "pytest>=8", "ai-edge-litert>=2.4"
-    )
+    wanted = f"{ROOT}[export]", "pytest>=8", "ai-edge-litert>=2.4", "griffe>=2"
+    bin = environment(tmp_path, "--resolution", "lowest-direct", *wanted)
     assert "numpy==1.26" in uv("pip", "freeze", "--python", bin / "python")
     suites = "tests/cli", "tests/media", "tests/ops", "tests/runtime", "tests/delegates/simd"
     old_typer = "-W", "ignore::DeprecationWarning"  # on a new Click
