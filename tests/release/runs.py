@@ -89,9 +89,9 @@ def unknown_operator():
     return g.content(signature="main")
 
 
-def from_an_image(*shapes):
+def from_an_image(*shapes, seed=0):
     """Its outputs have these shapes, from which `run` tells what they mean."""
-    g = Graph()
+    g = Graph(seed=seed)
     mean = g.add("MEAN", g.input([1, 16, 16, 3]), g.constant([0, 1, 2, 3]))
     for shape in shapes:
         g.add("ADD", mean, g.random_constant(shape, 4, 8))
@@ -205,6 +205,15 @@ def tune_on_a_phone(depute):
     yield from depute(f"tune {with_layers(depute)} {depute.phone()}")
 
 
+def compare(depute):
+    with_photos(depute)
+    depute.save("other.tflite", from_an_image([1, 2], seed=1))
+    depute.save("classes.csv", b"photos/white.png,cat\nphotos/damaged.png,dog\n")
+    words = "compare classes.tflite other.tflite --delegate reference"
+    yield from depute(f"{words} --data classes.csv --labels labels.txt --max-size 1", status=1)
+    yield from depute(f"{words} --max-error 100")
+
+
 def trace(depute):
     needs("dulwich", "lief", "tomli", "tree_sitter_java", "tree_sitter_kotlin")
     zipfile.ZipFile(APP).extractall(depute.folder)
@@ -227,6 +236,7 @@ KINDS = {
     "bench --adb": bench_on_a_phone,
     "tune": tune,
     "tune --adb": tune_on_a_phone,
+    "compare": compare,
     "trace": trace,
 }
 

@@ -10,7 +10,7 @@ from depute.choose.checking import share_rejection
 from depute.choose.measure.runner import RunLimits, Runner, open_device
 from depute.choose.phone.trials import phone_candidates
 from depute.choose.results import BenchResult
-from depute.choose.samples import Inputs
+from depute.choose.samples import Channels, Inputs, settings_of
 from depute.choose.trial.trials import Progress
 from depute.choose.workload import Shapes, Source, workload
 from depute.errors import InputError
@@ -28,6 +28,8 @@ def bench(
     signature: str | None = None,
     input_shapes: Shapes | None = None,
     inputs: Inputs | None = None,
+    mean: Channels = (),
+    std: Channels = (),
     num_threads: int | Iterable[int] | None = None,
     threads: int | Iterable[int] = 1,
     runs: int | None = None,
@@ -45,8 +47,8 @@ def bench(
 ) -> BenchResult:
     """Measures each delegate's start-up time, latency and memory.
 
-    `model`, `signature`, `input_shapes`, `inputs`, `tolerance`, `timeout` and `progress` are as in
-    `check`. A time is a number of seconds, or text such as "16ms" or "5m".
+    `model`, `signature`, `input_shapes`, `inputs`, `mean`, `std`, `tolerance`, `timeout` and
+    `progress` are as in `check`. A time is in seconds, or text such as "16ms" or "5m".
 
     Args:
         delegates: Names or `Delegate` objects. The default is every installed delegate.
@@ -79,7 +81,7 @@ def bench(
         to_try = phone_candidates(delegates, is_tuning=False)
     else:
         to_try = candidates.named(delegates) or candidates.installed()
-    work = workload(model, signature, input_shapes, inputs)
+    work = workload(model, signature, input_shapes, inputs, settings_of(mean, std))
     device = open_device(adb, benchmark_binary, work, tolerance, timeout, progress)
     with device as trials, Runner(trials, limits, profile) as runner:
         for candidate in to_try:

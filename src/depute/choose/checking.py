@@ -8,7 +8,7 @@ from depute.choose.candidates import Requests
 from depute.choose.placement.predicting import predictions
 from depute.choose.reporting import wording
 from depute.choose.results import CheckResult, Report
-from depute.choose.samples import Inputs
+from depute.choose.samples import Channels, Inputs, settings_of
 from depute.choose.trial.trials import Progress, Trials
 from depute.choose.workload import Shapes, Source, workload
 from depute.errors import InputError
@@ -24,6 +24,8 @@ def check(
     signature: str | None = None,
     input_shapes: Shapes | None = None,
     inputs: Inputs | None = None,
+    mean: Channels = (),
+    std: Channels = (),
     min_share: float | str = 0,
     tolerance: float | None = None,
     timeout: units.Duration | None = None,
@@ -41,6 +43,8 @@ def check(
         signature: The key of the signature to run. The default is the main subgraph.
         input_shapes: Shapes to resize the inputs to, in order or by name.
         inputs: Files, folders, arrays or dictionaries of arrays. The default is seeded noise.
+        mean: A pixel from 0 to 255 becomes `(pixel - mean) / std`. One number, or one a channel.
+        std: See `mean`. The default for both is what the model's metadata says.
         min_share: The least share of the operators that a delegate must take: 0.9 or "90%".
         tolerance: The relative error allowed. The default depends on the precision and the model.
         timeout: The time that any one step may take, in seconds or as text such as "30s".
@@ -54,7 +58,7 @@ def check(
         ValueError: The model, an input or an argument cannot be used.
     """
     least, named = units.fraction(min_share, "the least share"), candidates.named(delegates)
-    work = workload(model, signature, input_shapes, inputs)
+    work = workload(model, signature, input_shapes, inputs, settings_of(mean, std))
     wanted = [targets] if isinstance(targets, str) else targets
     about, reports, advice = work.subject, list[Report](), list[Advice]()
     if wanted:

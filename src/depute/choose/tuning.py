@@ -13,7 +13,7 @@ from depute.choose.measure.pruning import Pruner, best_ms
 from depute.choose.measure.runner import RunLimits, Runner, open_device
 from depute.choose.phone.trials import phone_candidates
 from depute.choose.results import Measurement, Report, TuneResult
-from depute.choose.samples import Inputs
+from depute.choose.samples import Channels, Inputs, settings_of
 from depute.choose.selection import Goal, select
 from depute.choose.trial.trials import Progress, Trials
 from depute.choose.workload import Shapes, Source, Workload, workload
@@ -37,6 +37,8 @@ def tune(
     signature: str | None = None,
     input_shapes: Shapes | None = None,
     inputs: Inputs | None = None,
+    mean: Channels = (),
+    std: Channels = (),
     num_threads: int | Iterable[int] | None = None,
     threads: int | Iterable[int] | None = None,
     budget: units.Duration | None = None,
@@ -52,8 +54,8 @@ def tune(
 ) -> TuneResult:
     """Chooses a delegate and a number of threads, and stores the choice for `delegates="auto"`.
 
-    `model`, `signature`, `input_shapes`, `inputs`, `tolerance`, `timeout` and `progress` are as in
-    `check`. A time is a number of seconds, or text such as "16ms" or "30fps".
+    `model`, `signature`, `input_shapes`, `inputs`, `mean`, `std`, `tolerance`, `timeout` and
+    `progress` are as in `check`. A time is in seconds, or text such as "16ms" or "30fps".
 
     Args:
         delegates: Names or `Delegate` objects to compare with `simd`. The default is all installed.
@@ -85,7 +87,7 @@ def tune(
     rejection = partial(_rejection, least=units.fraction(min_share, "the least share"))
     goal = Goal(budget_ms, runs_per_start)
     to_try = phone_candidates(delegates, is_tuning=True) if adb else _candidates(delegates)
-    work = workload(model, signature, input_shapes, inputs)
+    work = workload(model, signature, input_shapes, inputs, settings_of(mean, std))
     device = open_device(adb, benchmark_binary, work, tolerance, timeout, progress)
     pruner = Pruner(goal, will_sustain=bool(seconds))
     with device as trials, Runner(trials, _LIMITS, is_contender=pruner.may_win) as runner:

@@ -17,6 +17,7 @@ from depute.errors import InputError, ModelError, naming
 from depute.interpreter import tensors
 from depute.model import Model, Shape, Signature, Tensor, load, parse
 from depute.model.validate import check_shape
+from depute.run.inputs import Settings
 from depute.runtime.delegation.chain import Chain, Request
 from depute.runtime.execute.context import Context, Watch
 from depute.runtime.execute.executor import Executor
@@ -81,7 +82,11 @@ def has_state(executor: Executor) -> bool:
 
 
 def workload(
-    source: Source, signature: str | None, shapes: Shapes | None, inputs: Inputs | None
+    source: Source,
+    signature: str | None,
+    shapes: Shapes | None,
+    inputs: Inputs | None,
+    settings: Settings | None = None,
 ) -> Workload:
     model, name, source = _opened(source)
     found = _signature(model, name, signature)
@@ -89,19 +94,35 @@ def workload(
     signed = {index: key for key, index in found.inputs.items()} if found else {}
     named = {signed.get(tensor.index, tensor.name): tensor for tensor in graph.inputs}
     sized = _sized(graph.inputs, named, shapes or [])
-    # Files are fitted to a model's first subgraph.
-    view = Model(
-        (replace(graph, inputs=sized),),
-        (replace(found, subgraph=0),) if found else (),
-        metadata={} if found and found.subgraph else model.metadata,
-    )
-    values = samples.seeded(sized) if inputs is None else samples.given(view, inputs)
+    settings = settings or Settings()
+    if inputs is None:
+        values = samples.seeded(sized, settings)
+    else:
+        values = samples.given(_view(model, found, sized), inputs, settings)
     final = {index: value.shape for index, value in values[0].items()}
     kind = "seeded" if inputs is None else "given"
     about = f"{len(values)} {kind} input{'s' * (len(values) > 1)}"
     shown = {key: final[tensor.index] for key, tensor in named.items()}
     subject = Subject(name, signature, shown, about, machine(), __version__)
     return Workload(source, found.subgraph if found else 0, final, values, subject)
+
+
+def view_of(work: Workload, shapes: Shapes | None) -> Model:
+    """Returns the model that files are fitted to. Only the given `shapes` are fixed in it."""
+    found = _signature(work.model, work.subject.model, work.subject.signature)
+    inputs = work.model.subgraphs[work.subgraph].inputs
+    named = dict(zip(work.subject.input_shapes, inputs, strict=False))
+    return _view(work.model, found, _sized(inputs, named, shapes or []))
+
+
+def _view(model: Model, signature: Signature | None, inputs: tuple[Tensor, ...]) -> Model:
+    """Returns a model of the signature's subgraph alone, since files are fitted to the first."""
+    index = signature.subgraph if signature else 0
+    return Model(
+        (replace(model.subgraphs[index], inputs=inputs),),
+        (replace(signature, subgraph=0),) if signature else (),
+        metadata={} if index else model.metadata,
+    )
 
 
 def _opened(source: Source) -> tuple[Model, str, str | bytes]:

@@ -13,6 +13,7 @@ from depute.cli import (
     benchmark_model,
     chat,
     choosing,
+    compare,
     delegates,
     demo,
     export,
@@ -30,6 +31,7 @@ app.command()(inspect.inspect)
 app.command()(choosing.check)
 app.command(cls=benchmark_model.Command)(choosing.bench)
 app.command(cls=benchmark_model.PhoneCommand)(choosing.tune)
+app.command()(compare.compare)
 app.command()(export.export)
 app.command()(trace.trace)
 app.command()(delegates.delegates)

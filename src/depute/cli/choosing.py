@@ -23,6 +23,8 @@ Shapes = Annotated[
 Inputs = Annotated[
     list[Path] | None, typer.Option("--input", help="A file or folder to run on. Repeat it.")
 ]
+Mean = Annotated[str, typer.Option(help="Subtract this from pixels: N or R,G,B.")]
+Std = Annotated[str, typer.Option(help="Then divide them by this: N or R,G,B.")]
 Threads = Annotated[list[int] | None, typer.Option(help="A number of threads. Repeat it for more.")]
 Sustain = Annotated[
     str | None, typer.Option(help="Run this long to get hot, such as 5m.", metavar="TIME")
@@ -61,6 +63,8 @@ def check(
     signature: Signature = None,
     input_shapes: Shapes = None,
     inputs: Inputs = None,
+    mean: Mean = "",
+    std: Std = "",
     tolerance: Tolerance = None,
     timeout: Timeout = None,
     html: Html = None,
@@ -94,6 +98,8 @@ def bench(
     signature: Signature = None,
     input_shapes: Shapes = None,
     inputs: Inputs = None,
+    mean: Mean = "",
+    std: Std = "",
     tolerance: Tolerance = None,
     timeout: Timeout = None,
     html: Html = None,
@@ -130,6 +136,8 @@ def tune(
     signature: Signature = None,
     input_shapes: Shapes = None,
     inputs: Inputs = None,
+    mean: Mean = "",
+    std: Std = "",
     tolerance: Tolerance = None,
     timeout: Timeout = None,
     html: Html = None,
@@ -147,10 +155,11 @@ def _report(function: Callable[..., Any], flags: dict[str, Any]) -> Any:
     arguments = {name: value for name, value in flags.items() if value not in (None, (), [])}
     model, as_json = Path(arguments.pop("model")), arguments.pop("as_json")
     html = Path(arguments.pop("html")) if "html" in arguments else None
+    arguments |= {name: terminal.numbers(f"--{name}", flags[name]) for name in ("mean", "std")}
     if arguments.get("adb") == "":
         arguments["adb"] = True
     if html:
-        _require_room_for(html, model)
+        require_room_for(html, model)
     with blaming(model), terminal.activity() as progress:
         result = function(model, progress=progress, **arguments)
     try:
@@ -165,7 +174,7 @@ def _report(function: Callable[..., Any], flags: dict[str, Any]) -> Any:
     return result
 
 
-def _require_room_for(page: Path, model: Path) -> None:
+def require_room_for(page: Path, model: Path) -> None:
     """Raises if the page could not be written, before minutes are spent on measuring."""
     if os.path.isdir(page):
         raise BadInput(f"{page}: it is a folder, and --html takes a file's name")

@@ -45,6 +45,8 @@ def report(command: str, subject: str, note: str, version: str, *parts: Element 
     style, script = _asset("style", "style.css"), _asset("script", "script.js", type="module")
     digest = base64.b64encode(hashlib.sha256((script.text or "").encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    if body.find(".//img") is not None:
+        policy += "; img-src data:"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),

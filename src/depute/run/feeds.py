@@ -22,11 +22,11 @@ Feed = list[tuple[Path, Source]]
 def groups(model: Model, paths: Sequence[Path]) -> list[list[Path]]:
     """Returns the files of each run: one each for a folder or a one-input model, or else all."""
     if paths and (len(model.subgraphs[0].inputs) == 1 or any(path.is_dir() for path in paths)):
-        return [[file] for path in paths for file in (_within(path) if path.is_dir() else [path])]
+        return [[file] for path in paths for file in (within(path) if path.is_dir() else [path])]
     return [list(paths)]
 
 
-def _within(folder: Path) -> list[Path]:
+def within(folder: Path) -> list[Path]:
     """Returns the images, sounds and arrays in a folder, at any depth, except hidden ones."""
 
     def refuse(error: OSError) -> None:

@@ -118,7 +118,7 @@ def _anchored(
     scores = 1 / (1 + np.exp(-logits[:, 0]))
     kept: list[int] = []
     for i in np.argsort(-scores)[:_CANDIDATES]:
-        if scores[i] > 0.5 and all(_overlap(boxes[i], boxes[j]) < _SAME_OBJECT for j in kept):
+        if scores[i] > 0.5 and all(overlap(boxes[i], boxes[j]) < _SAME_OBJECT for j in kept):
             kept.append(i)
     detections = [
         Detection(
@@ -129,7 +129,7 @@ def _anchored(
     return Findings(detections=detections, assumption="assumed MediaPipe's anchors for the boxes")
 
 
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
+def overlap(a: np.ndarray, b: np.ndarray) -> float:
     shared = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod()
     return shared / ((a[2:] - a[:2]).prod() + (b[2:] - b[:2]).prod() - shared)
 

@@ -15,6 +15,7 @@ from depute.ops.helpers.checks import describe
 from depute.ops.helpers.quantized import is_quantized, limits_of, quantize, scale_of, zero_of
 
 _CHANNELS = (1, 3, 4)
+_LONGEST_SIDE = 8192
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,19 @@ class Fitter:
             self.notes.append("assumed 16-bit PCM values")
             samples = samples * 32768
         return self._stored(samples)
+
+
+def takes_pictures(tensor: Tensor) -> bool:
+    """Whether an input is shaped like a picture, and so is no row or table of other values."""
+    shape = tensor.shape
+    is_grid = len(shape) > 2 and bool(_image_axes(shape, shape))
+    return is_grid and tensor.dtype.kind in "fiu" and max(shape) <= _LONGEST_SIDE
+
+
+def picture_size(shape: Shape) -> tuple[int, int]:
+    """Returns the height and width of an input that `takes_pictures`."""
+    height, width, *_ = (shape[axis] for axis in _image_axes(shape, shape))
+    return height, width
 
 
 def _allows(signature: Shape, shape: Shape) -> bool:

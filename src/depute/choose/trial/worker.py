@@ -2,7 +2,7 @@
 
 import time
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from depute.choose.accuracy.compare import Criteria, Values, difference
 from depute.choose.placement.summary import Placement, placed
 from depute.choose.placement.wrappers import DryRun
 from depute.choose.results import Fault, PlacedNode, Report
+from depute.choose.samples import Sample
 from depute.choose.timing.latency import Round
 from depute.choose.trial import profile
 from depute.choose.workload import Workload, has_state, run
@@ -36,6 +37,7 @@ class Worker:
     def __init__(self, workload: Workload, threads: int, note: Callable[[str], None]) -> None:
         self._workload, self._threads, self._note = workload, threads, note
         self._start_up = self._last_run = self._idle_since = 0.0
+        self._first_state: dict[Hashable, np.ndarray] | None = None
 
     def create(self, request: Request) -> None:
         self._note("starting")
@@ -82,6 +84,21 @@ class Worker:
             run(self._executor, self._workload.samples[-1])
         self._first_runs = np.diff([*starts, time.perf_counter()]) * 1e3
         return values
+
+    def run_alone(self, sample: Sample) -> list[np.ndarray]:
+        """Runs on a sample of any shape, from the state that the model began with."""
+        self._note("running")
+        executor, resources = self._executor, self._executor._context.resources
+        for index, value in sample.items():
+            executor.resize(index, value.shape)
+        executor.allocate()
+        if self._first_state is None:
+            entries = resources.entries.items()
+            self._first_state = {k: v.copy() for k, v in entries if isinstance(v, np.ndarray)}
+        for key, value in self._first_state.items():
+            resources.assign(key, value)
+        resources.commit()
+        return run(executor, sample)
 
     def first_runs(self) -> np.ndarray:
         """Returns the milliseconds of each run that `outputs` made."""

@@ -1,0 +1,1 @@
+"""`compare`: whether one model, or delegate, gives the answers that another does."""
