@@ -150,6 +150,7 @@ def with_others():
     ("make", "named"),
     [
         (growing, ["node 0 (WHILE)", "subgraph 2, node 1 (CONCATENATION)"]),
+        (lambda: loop([ROW], 4, lambda b, i, x: [b.random_constant([])]), ["node 0 (WHILE)"]),
         (uneven_branches, ["node 0 (IF)"]),
         (with_others, ["node 1 (CUMSUM)", "node 2 (Mine)"]),
         (

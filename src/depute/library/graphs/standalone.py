@@ -76,7 +76,8 @@ def _of_callees(graph: Resolved, node: Node) -> str | None:
         return "it is passed text or a resource"
     shapes = [tensor.shape for tensor in node.outputs]
     results = [each.outputs for each in callees[node.op == "WHILE" :]]
-    varies = any(t.is_dynamic for each in (node.inputs, node.outputs, *results) for t in each)
+    passed = node.inputs, node.outputs, *(each.inputs for each in callees), *results
+    varies = any(tensor.is_dynamic for tensors in passed for tensor in tensors)
     if varies or any([t.shape for t in each] != shapes for each in results):
         return "its shapes vary from run to run"
     condition = callees[0].outputs[0] if node.op == "WHILE" else node.inputs[0]
