@@ -84,6 +84,13 @@ def test_state_lasts_until_a_reset_and_is_each_instances_own(make, tmp_path):
 
 
 @slow
+def test_state_that_is_an_input_too(tmp_path):
+    g = lstm()
+    g.feeds |= {tensor: g.values(tensor) for tensor in g.tensors if tensor.is_variable}
+    assert_close(opened(g, tmp_path).runs(g), g.runs(litert(g.content())))
+
+
+@slow
 def test_outputs_that_no_kernel_writes(tmp_path):
     g = Graph()
     x, constant = g.input([5]), g.random_constant([3])

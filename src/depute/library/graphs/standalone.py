@@ -50,6 +50,9 @@ class Standalone:
         inputs, outputs = ends[: len(self.inputs)], ends[len(self.inputs) :]
         given = dict(zip(schedule.outputs, outputs, strict=True))
         at = routines.bind(schedule, given | dict(zip(schedule.inputs, inputs, strict=True)))
+        for source, number, tensor in zip(inputs, schedule.inputs, self.inputs, strict=True):
+            if tensor.is_variable:
+                run.copy(at[number], source, tensor.nbytes)
         routines.steps(schedule, at)
         for to, number, tensor in zip(outputs, schedule.outputs, self.outputs, strict=True):
             run.copy(to, at[number], tensor.nbytes)  # unless it was written there
