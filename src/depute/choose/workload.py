@@ -42,6 +42,12 @@ class Workload:
     def model(self) -> Model:
         return load(self.source) if isinstance(self.source, str) else parse(self.source)
 
+    @property
+    def resized(self) -> dict[int, Shape]:
+        """The shapes that differ from the file's."""
+        tensors = self.model.subgraphs[self.subgraph].tensors
+        return {i: shape for i, shape in self.shapes.items() if shape != tensors[i].shape}
+
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "model"}
 

@@ -17,7 +17,7 @@ def contents_for(
 ) -> tuple[Contents, list[str]]:
     """Returns as much as can be had, and notes about it. Raises `Refused` if that is nothing."""
     model, stored, notes = work.model, work.model.subgraphs[work.subgraph], []
-    shapes = {i: shape for i, shape in work.shapes.items() if shape != stored.tensors[i].shape}
+    shapes = work.resized
     if any(-1 in (t.shape_signature or ()) and t.index not in shapes for t in stored.inputs):
         notes.append(
             "sizes that may vary are fixed at those in the file; --input-shape sets others"

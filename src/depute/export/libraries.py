@@ -101,7 +101,7 @@ def to_library(request: Request) -> Exported:
         *build.ends(),
         nodes_taken=sum(len(graph.taken) for graph in contents.delegated),
         nodes_left=[node for graph in contents.delegated for node in graph.left],
-        notes=notes + package.notes,
+        notes=notes,
         usage=package.usage,
         checks=checks,
     )

@@ -38,6 +38,7 @@ _ALL = (
     Platform("windows", X86, "x86_64-windows-gnu"),
 )
 PLATFORMS = {platform.name: platform for platform in _ALL}
+ANDROID_ABIS = {"arm64-v8a": PLATFORMS["android-arm64"], "x86_64": PLATFORMS["android-x86_64"]}
 # These get only static libraries, in an XCFramework.
 IOS = Platform("ios", ARM, "arm64-apple-ios13.0")
 IOS_SIMULATORS = (

@@ -45,3 +45,18 @@ class Resources:
         self.entries.update(self.replaced)  # None stands for an entry that is absent
         self.generation += bool(self.replaced)
         self.commit()
+
+
+class FirstState:
+    """Keeps the state that it finds first, so that no run depends on the runs before it."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[Hashable, np.ndarray] | None = None
+
+    def restore(self, resources: Resources) -> None:
+        if self._arrays is None:
+            entries = resources.entries.items()
+            self._arrays = {k: v.copy() for k, v in entries if isinstance(v, np.ndarray)}
+        for key, value in self._arrays.items():
+            resources.assign(key, value)
+        resources.commit()

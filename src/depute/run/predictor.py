@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from depute.media.source import read_file
 from depute.model import Model
 from depute.model.metadata import Metadata, packed_file, read_metadata
 from depute.ops.helpers.quantized import dequantize
+from depute.ops.resources import FirstState
 from depute.run import feeds
 from depute.run.findings import Detection, Findings, Keypoints, Segment, class_counts, find
 from depute.run.inputs import Fitter, Settings
@@ -60,7 +61,7 @@ class Predictor:
         # What holds for all runs, such as a doubt about the labels.
         self.notes: dict[str, None] = {}
         self._interpreter, self._settings, self._top = interpreter, settings, top
-        self._first_state: dict[Hashable, np.ndarray] | None = None
+        self._first_state = FirstState()
         self._metadata = self._read_metadata()
         self._labels = self._read_labels(labels_file)
 
@@ -109,20 +110,10 @@ class Predictor:
             if all(value.shape == t.shape for t, value in zip(tensors, values, strict=True)):
                 raise
             raise InputError(f"{feed[0][0]}: the model cannot take its shape: {error}") from None
-        self._reset_state()
+        self._first_state.restore(self._interpreter._context.resources)
         for tensor, value in zip(tensors, values, strict=True):
             interpreter.set_tensor(tensor.index, value)
         return inputs, size
-
-    def _reset_state(self) -> None:
-        """Restores the model's state, so that no file's result depends on the files before it."""
-        resources = self._interpreter._context.resources
-        if self._first_state is None:
-            arrays = ((k, v) for k, v in resources.entries.items() if isinstance(v, np.ndarray))
-            self._first_state = {key: value.copy() for key, value in arrays}
-        for key, value in self._first_state.items():
-            resources.assign(key, value)
-        resources.commit()
 
     def _read_metadata(self) -> Metadata:
         try:

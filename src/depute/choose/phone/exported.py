@@ -16,22 +16,21 @@ from depute.library.contents import Contents, delegated_for, name_after
 from depute.library.graphs.delegated import Delegated
 from depute.library.graphs.offline import Refused
 from depute.library.graphs.subsets import subsets
-from depute.library.platforms import PLATFORMS
+from depute.library.platforms import ANDROID_ABIS
 from depute.library.sources import write_sources
-from depute.model import Model, Node, Shape, Subgraph
+from depute.model import Model, Node, Subgraph
 from depute.targets.dynamic import is_computed_once
 
-_PLATFORMS = {"arm64-v8a": PLATFORMS["android-arm64"], "x86_64": PLATFORMS["android-x86_64"]}
 _NAME = "net"
 
 
 def build(work: Workload, abi: str, folder: Path) -> tuple[Path, Report]:
     """Returns the library and what it takes, or raises `TrialError`. `folder` must be new."""
-    if not (platform := _PLATFORMS.get(abi)):
-        known = " and ".join(_PLATFORMS)
+    if not (platform := ANDROID_ABIS.get(abi)):
+        known = " and ".join(ANDROID_ABIS)
         raise _unavailable(f"it is built for {known}, and the phone's ABI is {abi or 'unknown'}")
     try:
-        graphs = delegated_for(work.model, work.subgraph, resized(work))
+        graphs = delegated_for(work.model, work.subgraph, work.resized)
         graph = next(each for each in graphs if each.stored is work.model.subgraphs[work.subgraph])
         if not graph.taken:
             raise Refused(graph.left)
@@ -61,14 +60,9 @@ def usage(work: Workload, model: str, threads: int) -> list[str]:
     if work.subject.signature is not None:
         words.append(f"--signature={work.subject.signature}")
     tensors = work.model.subgraphs[work.subgraph].tensors
-    for index, shape in resized(work).items():
+    for index, shape in work.resized.items():
         words.append(f"--input-shape={tensors[index].name}={','.join(map(str, shape)) or '[]'}")
     return [shlex.join(words), "", *adding_the_delegate(name_after(Path(model).stem), threads)]
-
-
-def resized(work: Workload) -> dict[int, Shape]:
-    tensors = work.model.subgraphs[work.subgraph].tensors
-    return {index: shape for index, shape in work.shapes.items() if shape != tensors[index].shape}
 
 
 def _unavailable(reason: str) -> TrialError:

@@ -164,7 +164,7 @@ class _PhoneTrials(Trials):
             return Report(EXPORTED, "unavailable", f"it is not available: {error}")
         from depute.choose.phone import exported
 
-        if exported.resized(self.workload) and not self._has_inputs:
+        if self.workload.resized and not self._has_inputs:
             # At the file's shapes it would hand its nodes to LiteRT's kernels, unseen from here.
             reason = "a model with scalar inputs or text is not resized on the phone"
             return Report(EXPORTED, "unavailable", f"it is not available: {reason}")

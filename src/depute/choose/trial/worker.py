@@ -2,7 +2,7 @@
 
 import time
 from array import array
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,6 +17,7 @@ from depute.choose.samples import Sample
 from depute.choose.timing.latency import Round
 from depute.choose.trial import profile
 from depute.choose.workload import Workload, has_state, run
+from depute.ops.resources import FirstState
 from depute.runtime.delegation import registry
 from depute.runtime.delegation.chain import Request, create, device_of
 from depute.runtime.execute.plan import Plan
@@ -37,7 +38,7 @@ class Worker:
     def __init__(self, workload: Workload, threads: int, note: Callable[[str], None]) -> None:
         self._workload, self._threads, self._note = workload, threads, note
         self._start_up = self._last_run = self._idle_since = 0.0
-        self._first_state: dict[Hashable, np.ndarray] | None = None
+        self._first_state = FirstState()
 
     def create(self, request: Request) -> None:
         self._note("starting")
@@ -88,16 +89,11 @@ class Worker:
     def run_alone(self, sample: Sample) -> list[np.ndarray]:
         """Runs on a sample of any shape, from the state that the model began with."""
         self._note("running")
-        executor, resources = self._executor, self._executor._context.resources
+        executor = self._executor
         for index, value in sample.items():
             executor.resize(index, value.shape)
         executor.allocate()
-        if self._first_state is None:
-            entries = resources.entries.items()
-            self._first_state = {k: v.copy() for k, v in entries if isinstance(v, np.ndarray)}
-        for key, value in self._first_state.items():
-            resources.assign(key, value)
-        resources.commit()
+        self._first_state.restore(executor._context.resources)
         return run(executor, sample)
 
     def first_runs(self) -> np.ndarray:

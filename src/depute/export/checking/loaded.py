@@ -79,9 +79,8 @@ def litert_outputs(work: Workload, plugins: Sequence[Plugin] = ()) -> Sequence[V
     interpreter = litert().Interpreter(**source, experimental_delegates=[*plugins])
     # Its public methods reach another subgraph than the first only by the names in a signature.
     wrapper, graph = interpreter._interpreter, _graph(work)
-    for index, shape in work.shapes.items():
-        if shape != graph.tensors[index].shape:
-            wrapper.ResizeInputTensor(index, np.array(shape, np.int32), False, work.subgraph)
+    for index, shape in work.resized.items():
+        wrapper.ResizeInputTensor(index, np.array(shape, np.int32), False, work.subgraph)
     wrapper.AllocateTensors(work.subgraph)
 
     def run(sample: Sample) -> list[np.ndarray]:

@@ -6,9 +6,7 @@ from depute.export.forms.app_code import escaped, float_literal
 from depute.export.forms.package import Build, End, Package, filled
 from depute.library import toolchain
 from depute.library.app_names import adding_the_delegate, class_prefix, kotlin_package
-from depute.library.platforms import PLATFORMS, Platform
-
-_ABIS = {"arm64-v8a": PLATFORMS["android-arm64"], "x86_64": PLATFORMS["android-x86_64"]}
+from depute.library.platforms import ANDROID_ABIS, Platform
 
 
 def pack(build: Build) -> Package:
@@ -21,10 +19,10 @@ def pack(build: Build) -> Package:
         # One file, so that exporting again never leaves a class behind that the library lacks.
         f"src/main/kotlin/{prefix}.kt": _kotlin(build),
     }
-    for abi, platform in _ABIS.items():
+    for abi, platform in ANDROID_ABIS.items():
         library = jni_library(build, platform)
         files[f"src/main/jniLibs/{abi}/{library.name}"] = library
-    return Package(files, [*_ABIS.values()], _usage(build))
+    return Package(files, [*ANDROID_ABIS.values()], _usage(build))
 
 
 def jni_library(build: Build, platform: Platform) -> Path:

@@ -1,6 +1,6 @@
 """What a form is given, and what it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -74,7 +74,6 @@ class Package:
     platforms: list[Platform]
     # The lines to paste into the app.
     usage: list[str]
-    notes: list[str] = field(default_factory=list)
 
 
 def filled(template: str, name: str, **values: object) -> str:

@@ -16,9 +16,11 @@ _PAGE, _CACHE_LINE = 4096, 64
 
 def instruction_sets(architecture: str) -> list[Isa]:
     """From the slowest to the fastest, each with the cache that its CPUs mostly have."""
-    kinds = (kind for kind in isas.ALL[architecture] if kind.features)
-    kibibytes = {True: 256} if architecture == ARM else {True: 512, False: 1024}
-    return [kind(architecture, kibibytes[kind.lanes < 16] << 10) for kind in kinds]
+
+    def cache(kind: type[Isa]) -> int:
+        return 256 << 10 if architecture == ARM else 512 << 10 if kind.lanes < 16 else 1 << 20
+
+    return [kind(architecture, cache(kind)) for kind in isas.ALL[architecture] if kind.features]
 
 
 class Code:

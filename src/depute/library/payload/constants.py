@@ -148,7 +148,7 @@ class Constants:
         if constant.sparsity:
             numbers = plain.nbytes, item, count
             at = self._step(Op.SCATTER, plain.nbytes, at, *numbers, self._unbundled(steps))
-        if derivation.form == "real":
+        if derivation.is_dequantized:
             at, item = self._dequantized(at, plain), 4
         if derivation.order != tuple(range(len(plain.shape))):
             turned = np.empty(plain.shape, f"V{item}").transpose(derivation.order)

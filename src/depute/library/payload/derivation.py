@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
-from typing import Literal
 
 import numpy as np
 
@@ -31,10 +30,9 @@ class Derivation:
 
     # As the file has it.
     constant: Tensor
-    # "file" is its bytes as they are, "plain" is dense and widened, and "real" is dequantized too.
-    form: Literal["file", "plain", "real"] = "file"
-    # The same constant in its plain form.
+    # The same constant, dense and widened. With None its bytes serve as they are.
     plain: Tensor | None = None
+    is_dequantized: bool = False
     order: tuple[int, ...] = ()
 
 
@@ -93,10 +91,10 @@ def _matches(
         plain = replace(plain, type="FLOAT32", data=plain.data.astype(np.float32))
     assert plain.data is not None
     for order in _orders(plain.data, content):
-        yield Derivation(constant, "plain", plain, order)
+        yield Derivation(constant, plain, order=order)
     if plain.type in _CONVERTIBLE and is_quantized(plain) and content.size == 4 * plain.size:
         for order in _orders(dequantize(plain, plain.data).astype(np.float32), content):
-            yield Derivation(constant, "real", plain, order)
+            yield Derivation(constant, plain, is_dequantized=True, order=order)
 
 
 def _orders(values: np.ndarray, content: np.ndarray) -> Iterator[tuple[int, ...]]:
